@@ -44,7 +44,7 @@ type MountpointCluster struct {
 
 	// Status is what the operator last saw.
 	// +optional
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status MountpointClusterStatus `json:"status,omitzero"`
 }
 

@@ -3,16 +3,16 @@ package names
 // Reasons of the node plugin's events on a workload. Those that describe a lasting trouble are
 // also an S3Mount's status.reason.
 const (
-	ReasonMountFailed         = "MountFailed"
-	ReasonMountRepaired       = "MountRepaired"
-	ReasonMountMoved          = "MountMoved"
-	ReasonRepairFailed        = "RepairFailed"
-	ReasonRepairImpossible    = "RepairImpossible"
-	ReasonEngineCrashLoop     = "EngineCrashLoop"
-	ReasonEngineUnresponsive  = "EngineUnresponsive"
-	ReasonUploadsLost         = "UploadsLost"
-	ReasonOperationRefused    = "OperationRefused"
-	ReasonEmptyPrefix         = "EmptyPrefix"
-	ReasonCredentialsProblem  = "CredentialsProblem"
-	ReasonWaitingForMountPod  = "WaitingForMountPod"
+	ReasonMountFailed        = "MountFailed"
+	ReasonMountRepaired      = "MountRepaired"
+	ReasonMountMoved         = "MountMoved"
+	ReasonRepairFailed       = "RepairFailed"
+	ReasonRepairImpossible   = "RepairImpossible"
+	ReasonEngineCrashLoop    = "EngineCrashLoop"
+	ReasonEngineUnresponsive = "EngineUnresponsive"
+	ReasonUploadsLost        = "UploadsLost"
+	ReasonOperationRefused   = "OperationRefused"
+	ReasonEmptyPrefix        = "EmptyPrefix"
+	ReasonCredentialsProblem = "CredentialsProblem"
+	ReasonWaitingForMountPod = "WaitingForMountPod"
 )
