@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Prints where a program that the tests need is, and installs it first if it is missing. Needs no root.
+#
+#   tools.sh envtest    the folder of etcd, kube-apiserver and kubectl: KUBEBUILDER_ASSETS if set,
+#                       else from conda-forge if there is a conda client, else from setup-envtest
+#   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
+#   tools.sh weed | rclone | golangci-lint | shellcheck    the program itself
+#   tools.sh conda      the conda client; fails if there is none
+#
+# Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
+set -euo pipefail
+hack=$(dirname "$(readlink -f "$0")")
+# shellcheck source=hack/versions.env
+source "$hack/versions.env"
+cache=${TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/mountpoint-operator}
+
+conda_client() { command -v micromamba || command -v mamba || command -v conda; }
+
+# conda_env PACKAGE=VERSION... prints the bin folder of an environment that holds those packages.
+conda_env() {
+  local client prefix
+  client=$(conda_client) || { echo "tools: installing $* needs micromamba, mamba or conda on PATH" >&2; return 1; }
+  prefix=$cache/${1%%=*}-$(echo "$*" | sha256sum | cut -c1-8)
+  mkdir -p "$cache"
+  (
+    flock 9
+    [[ ! -e $prefix/complete ]] || exit 0
+    echo "tools: installing $* from conda-forge into $prefix" >&2
+    rm -rf "$prefix"
+    "$client" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 && touch "$prefix/complete"
+  ) 9>"$prefix.lock" || return
+  echo "$prefix/bin"
+}
+
+cluster() {
+  conda_env kubernetes-{server,node,client}="$KUBERNETES_VERSION" etcd="$ETCD_VERSION" \
+    seaweedfs="$SEAWEEDFS_VERSION" rclone="$RCLONE_VERSION"
+}
+
+envtest() {
+  if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
+    echo "$KUBEBUILDER_ASSETS"
+  elif conda_client >/dev/null; then
+    cluster
+  else
+    go -C "$hack/tools" tool setup-envtest use "${KUBERNETES_VERSION%.*}.x" --bin-dir "$cache/envtest" -p path
+    echo
+  fi
+}
+
+build_rclone() { GOBIN=$1 go install "github.com/rclone/rclone@v$RCLONE_VERSION"; }
+build_weed() {
+  curl -fsSL "https://github.com/seaweedfs/seaweedfs/releases/download/$SEAWEEDFS_VERSION/$(go env GOOS)_$(go env GOARCH).tar.gz" |
+    tar -xz -C "$1" weed
+}
+
+# s3_program NAME VERSION prints the path of weed or rclone.
+s3_program() {
+  local dir
+  if [[ -n ${KUBEBUILDER_ASSETS:-} && -x $KUBEBUILDER_ASSETS/$1 ]]; then
+    dir=$KUBEBUILDER_ASSETS
+  elif conda_client >/dev/null; then
+    dir=$(cluster)
+  elif command -v "$1"; then
+    return
+  else
+    dir=$cache/$1-$2
+    if [[ ! -x $dir/$1 ]]; then
+      echo "tools: no conda client and no $1 on PATH; getting $1 $2 from its makers" >&2
+      mkdir -p "$dir"
+      "build_$1" "$dir" >&2
+    fi
+  fi
+  echo "$dir/$1"
+}
+
+linter() { local dir; dir=$(conda_env "$1=$2"); echo "$dir/$1"; }
+
+case ${1:-} in
+  envtest | cluster) "$1" ;;
+  weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
+  rclone) s3_program rclone "$RCLONE_VERSION" ;;
+  golangci-lint) linter golangci-lint "$GOLANGCI_LINT_VERSION" ;;
+  shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
+  conda) conda_client ;;
+  *) sed -n '2,10s/^# \?//p' "$0" >&2; exit 2 ;;
+esac

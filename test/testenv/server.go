@@ -1,0 +1,86 @@
+package testenv
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+// Server is an HTTP server that a test started.
+type Server struct {
+	// URL is the server's address, without a trailing slash.
+	URL string
+	// CA is the PEM certificate of the private CA behind a server with TLS.
+	CA []byte
+
+	server *httptest.Server
+	port   int
+	useTLS bool
+}
+
+// ServerOption changes how a Server listens.
+type ServerOption func(*Server)
+
+// WithTLS serves HTTPS with a certificate from a new private CA.
+func WithTLS() ServerOption { return func(s *Server) { s.useTLS = true } }
+
+// WithPort listens on the given port, not on a free one.
+func WithPort(port int) ServerOption { return func(s *Server) { s.port = port } }
+
+// StartServer serves handler on the address ip until the calling Ginkgo node's clean-up.
+func StartServer(ip string, handler http.Handler, options ...ServerOption) *Server {
+	GinkgoHelper()
+	s := &Server{}
+	for _, option := range options {
+		option(s)
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(s.port)))
+	Expect(err).NotTo(HaveOccurred())
+	s.server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler, ErrorLog: log.New(GinkgoWriter, "test server: ", 0)}}
+	if s.useTLS {
+		ca := issue(&x509.Certificate{Subject: pkix.Name{CommonName: "test CA"}, IsCA: true, KeyUsage: x509.KeyUsageCertSign}, nil)
+		leaf := issue(&x509.Certificate{
+			Subject: pkix.Name{CommonName: ip}, IPAddresses: []net.IP{net.ParseIP(ip)},
+			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		}, &ca)
+		s.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Leaf.Raw})
+		s.server.TLS = &tls.Config{Certificates: []tls.Certificate{leaf}}
+		s.server.StartTLS()
+	} else {
+		s.server.Start()
+	}
+	s.URL = s.server.URL
+	// Unlike httptest's Close, this does not wait for requests that a fault still holds.
+	DeferCleanup(s.server.Config.Close)
+	return s
+}
+
+// issue signs template with the issuer's key, or with its own if issuer is nil.
+func issue(template *x509.Certificate, issuer *tls.Certificate) tls.Certificate {
+	GinkgoHelper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	Expect(err).NotTo(HaveOccurred())
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	template.BasicConstraintsValid = true
+	if issuer == nil {
+		issuer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, key.Public(), issuer.PrivateKey)
+	Expect(err).NotTo(HaveOccurred())
+	leaf, err := x509.ParseCertificate(der)
+	Expect(err).NotTo(HaveOccurred())
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
+}
