@@ -1,0 +1,155 @@
+// Package class reads this driver's StorageClasses, and describes the PersistentVolumes that are
+// made from them. It does no I/O.
+package class
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Parameters that the provisioner reads. All others but the Secret references become volume attributes.
+const (
+	// ParameterBucket names an existing bucket in which each claim gets a prefix.
+	ParameterBucket = "bucket"
+	// ParameterPrefixTemplate names a claim's prefix in that bucket.
+	ParameterPrefixTemplate = "prefixTemplate"
+	// ParameterBucketTemplate names a claim's own bucket.
+	ParameterBucketTemplate = "bucketTemplate"
+	// ParameterNamespaceSelector is a label selector, in kubectl's syntax, for the claims' namespaces.
+	ParameterNamespaceSelector = "namespaceSelector"
+)
+
+const (
+	attributeBucket = "bucketName"
+	optionPrefix    = "prefix"
+	defaultTemplate = "${pv.name}"
+)
+
+// DefaultMountOptions are those of a class that has none: any uid can write, overwrite and delete.
+func DefaultMountOptions() []string {
+	return []string{"allow-delete", "allow-overwrite", "allow-other", "dir-mode=777", "file-mode=666"}
+}
+
+// Class is a parsed StorageClass.
+type Class struct {
+	// Bucket is the bucket that the claims share. It is empty if each gets its own.
+	Bucket string
+	// Namespaces selects the namespaces whose claims may use the class. It is empty if all may.
+	Namespaces labels.Selector
+
+	source     *storagev1.StorageClass
+	template   string
+	secrets    map[secretKind]secretTemplate
+	attributes map[string]string
+}
+
+// Parse reads the provisioner's parameters. Its error names the cause and the fix.
+func Parse(source *storagev1.StorageClass) (*Class, error) {
+	c := &Class{source: source, attributes: map[string]string{}}
+	rest := maps.Clone(source.Parameters)
+	for _, parse := range []func(parameters) error{c.parseNaming, c.parseNamespaces, c.parseSecrets, c.parseAttributes} {
+		if err := parse(rest); err != nil {
+			return nil, err
+		}
+	}
+	if len(optionValues(source.MountOptions, optionPrefix)) > 0 {
+		return nil, fmt.Errorf("the mount option %q is set for each claim by the provisioner; remove it, and use the parameter %q to choose prefixes",
+			optionPrefix, ParameterPrefixTemplate)
+	}
+	// What fails for a claim with short, plain names is a fault of the class.
+	if _, err := c.Volume(sampleClaim()); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// parameters are those that no step of Parse has taken yet.
+type parameters map[string]string
+
+func (p parameters) take(key string) (value string, found bool) {
+	value, found = p[key]
+	delete(p, key)
+	return value, found
+}
+
+func (c *Class) parseNaming(p parameters) error {
+	bucket, shared := p.take(ParameterBucket)
+	prefixTemplate, hasPrefixTemplate := p.take(ParameterPrefixTemplate)
+	bucketTemplate, hasBucketTemplate := p.take(ParameterBucketTemplate)
+	c.Bucket, c.template = bucket, defaultTemplate
+	switch {
+	case shared && bucket == "":
+		return errors.New(`the parameter "bucket" is empty; name an existing bucket, or remove the parameter to give each claim a new one`)
+	case shared && strings.Contains(bucket, "/") && !strings.HasPrefix(bucket, "arn:"):
+		return fmt.Errorf(`the parameter "bucket" is %q; give the bucket's name alone, and put any path in "prefixTemplate"`, bucket)
+	case shared && hasBucketTemplate:
+		return errors.New(`the parameters "bucket" and "bucketTemplate" exclude each other; keep "bucket" for a prefix per claim, or "bucketTemplate" for a bucket per claim`)
+	case !shared && hasPrefixTemplate:
+		return errors.New(`the parameter "prefixTemplate" needs the parameter "bucket"; name the bucket that holds the prefixes, or use "bucketTemplate" for a bucket per claim`)
+	case hasPrefixTemplate:
+		c.template = prefixTemplate
+	case hasBucketTemplate:
+		c.template = bucketTemplate
+	}
+	return nil
+}
+
+func (c *Class) parseNamespaces(p parameters) (err error) {
+	text, _ := p.take(ParameterNamespaceSelector)
+	if c.Namespaces, err = labels.Parse(text); err != nil {
+		return fmt.Errorf(`the parameter %q is not a label selector such as "team=a,stage in (test,prod)": %w`, ParameterNamespaceSelector, err)
+	}
+	return nil
+}
+
+func (c *Class) parseAttributes(p parameters) error {
+	p.take(reservedPrefix + "fstype") // Charts set it by habit, and it means nothing for a bucket.
+	own := []string{ParameterBucket, ParameterPrefixTemplate, ParameterBucketTemplate, ParameterNamespaceSelector}
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		// Taken for an attribute, a misspelt parameter would silently put data elsewhere or lift a limit.
+		meant := slices.IndexFunc(own, func(name string) bool { return strings.EqualFold(name, key) })
+		switch {
+		case meant >= 0:
+			return fmt.Errorf("the parameter %q is unknown; write %q", key, own[meant])
+		case key == attributeBucket:
+			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterBucket)
+		case key == optionPrefix:
+			return fmt.Errorf("the parameter %q is unknown; use %q to choose prefixes", key, ParameterPrefixTemplate)
+		case strings.HasPrefix(key, reservedPrefix):
+			return fmt.Errorf("the parameter %q is unknown, and names that start with %q are reserved; correct or remove it", key, reservedPrefix)
+		}
+		c.attributes[key] = p[key]
+	}
+	return nil
+}
+
+// optionValues returns every value that the mount options give to one option, in any spelling.
+func optionValues(options []string, name string) []string {
+	var values []string
+	for _, option := range options {
+		key, value := strings.TrimSpace(option), ""
+		if i := strings.IndexAny(key, " ="); i >= 0 {
+			key, value = key[:i], strings.TrimSpace(key[i+1:])
+		}
+		if strings.TrimLeft(key, "-") == name {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func sampleClaim() *corev1.PersistentVolumeClaim {
+	claim := &corev1.PersistentVolumeClaim{}
+	claim.Namespace, claim.Name, claim.UID = "ns1", "pvc", sampleUID
+	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	return claim
+}
+
+const sampleUID = "00000000-0000-0000-0000-000000000000"
