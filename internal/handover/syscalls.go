@@ -1,0 +1,111 @@
+package handover
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+func closeFD(fd int) { _ = unix.Close(fd) }
+
+// openPath opens a path, which is absolute or lies beneath dir, without following any symlink.
+func openPath(dir int, name string) (int, error) {
+	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if !path.IsAbs(name) {
+		how.Resolve |= unix.RESOLVE_BENEATH
+	}
+	for {
+		fd, err := unix.Openat2(dir, name, how)
+		if err == nil {
+			return fd, nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return -1, &os.PathError{Op: "open", Path: name, Err: err}
+		}
+	}
+}
+
+// openOrMakeDir is openPath that makes missing directories. An empty directory exists only in the
+// engine that made it.
+func openOrMakeDir(dir int, name string) (int, error) {
+	fd, err := openPath(dir, name)
+	if !errors.Is(err, unix.ENOENT) || name == "." {
+		return fd, err
+	}
+	parent, err := openOrMakeDir(dir, path.Dir(name))
+	if err != nil {
+		return -1, err
+	}
+	defer closeFD(parent)
+	if err := unix.Mkdirat(parent, path.Base(name), 0o777); err != nil && !errors.Is(err, unix.EEXIST) {
+		return -1, &os.PathError{Op: "mkdir", Path: name, Err: err}
+	}
+	return openPath(parent, path.Base(name))
+}
+
+// identity is what the kernel knows of an open path without asking its file system.
+type identity struct {
+	mountID int
+	isDir   bool
+}
+
+func identify(fd int) (identity, error) {
+	var stat unix.Statx_t
+	if err := unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_MNT_ID, &stat); err != nil {
+		return identity{}, os.NewSyscallError("statx", err)
+	}
+	return identity{mountID: int(stat.Mnt_id), isDir: stat.Mode&unix.S_IFMT == unix.S_IFDIR}, nil //nolint:gosec // Mount ids are ints.
+}
+
+// clone makes a detached, private bind mount of the open path, and returns its descriptor. Were
+// it a peer of its origin, a mount or unmount on one target would reach all the others.
+func clone(fd int, flags uint) (int, error) {
+	tree, err := unix.OpenTree(fd, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|flags)
+	if err != nil {
+		return -1, os.NewSyscallError("open_tree", err)
+	}
+	if err := makePrivate(tree); err != nil {
+		closeFD(tree)
+		return -1, err
+	}
+	return tree, nil
+}
+
+// cloneIn clones root, as a mount table gives it, out of the file system mounted at dir.
+func cloneIn(dir, root string, open func(dir int, name string) (int, error)) (int, error) {
+	top, err := openPath(unix.AT_FDCWD, dir)
+	if err != nil {
+		return -1, err
+	}
+	defer closeFD(top)
+	fd, err := open(top, path.Join(".", strings.TrimPrefix(root, "/")))
+	if err != nil {
+		return -1, err
+	}
+	defer closeFD(fd)
+	return clone(fd, 0)
+}
+
+func makePrivate(mount int) error {
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}))
+}
+
+func restrict(mount int, attributes uint64) error {
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: attributes}))
+}
+
+func moveMount(mount, onto, flags int) error {
+	return os.NewSyscallError("move_mount", unix.MoveMount(mount, "", onto, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH|flags))
+}
+
+// detach unmounts by descriptor, so that a container cannot redirect it.
+func (t *thread) detach(mount int) error {
+	if err := unix.Fchdir(t.proc); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	return os.NewSyscallError("umount", unix.Unmount(fmt.Sprintf("thread-self/fd/%d", mount), unix.MNT_DETACH))
+}
