@@ -83,6 +83,10 @@ type MountSource struct {
 	// +optional
 	Inline bool `json:"inline,omitempty"`
 
+	// Provisioned is true for a volume that was made for a claim, and so is expected to start empty.
+	// +optional
+	Provisioned bool `json:"provisioned,omitempty"`
+
 	// Attributes are the volume's attributes, as written.
 	// +optional
 	Attributes map[string]string `json:"attributes,omitempty"`
