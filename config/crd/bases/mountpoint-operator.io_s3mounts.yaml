@@ -157,6 +157,10 @@ spec:
                     - namespace
                     - serviceAccountName
                     type: object
+                  provisioned:
+                    description: Provisioned is true for a volume that was made for
+                      a claim, and so is expected to start empty.
+                    type: boolean
                   readOnly:
                     description: ReadOnly is true when the volume itself is read-only,
                       whatever its pods ask for.
