@@ -5,11 +5,13 @@ import (
 	"os"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
 )
 
 func main() {
 	os.Exit(command.Execute(
-	// Roles.
+		// Roles.
+		controller.Command(),
 
 	// Commands for people.
 	))

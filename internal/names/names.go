@@ -95,3 +95,6 @@ const (
 	AudienceSTS         = "sts.amazonaws.com"
 	AudiencePodIdentity = "pods.eks.amazonaws.com"
 )
+
+// AnnotationRoleARN on a service account names the IAM role that it assumes by web identity.
+const AnnotationRoleARN = "eks.amazonaws.com/role-arn"
