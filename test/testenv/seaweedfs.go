@@ -35,7 +35,7 @@ func StartS3() *S3 {
 		"volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"}
 	first := reservePorts(len(portFlags))
 	cmd := exec.Command(Program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-s3", "-s3.config=s3.json",
-		"-s3.port.iceberg=0", "-s3.allowDeleteBucketNotEmpty=false", "-master.telemetry=false",
+		"-s3.port.iceberg=0", "-s3.allowDeleteBucketNotEmpty=false", "-master.telemetry=false", "-master.peers=none",
 		"-volume.max=5000", "-volume.minFreeSpace=100MiB", "-master.volumeSizeLimitMB=256")
 	for i, flag := range portFlags {
 		cmd.Args = append(cmd.Args, fmt.Sprintf("-%s=%d", flag, first+i))
