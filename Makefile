@@ -26,11 +26,15 @@ build: ## Build bin/mountpoint-operator.
 
 # A generator is a target named generate-*, listed here.
 .PHONY: generate
-generate: generate-api ## Regenerate every generated file.
+generate: generate-api generate-api-docs ## Regenerate every generated file.
 
 .PHONY: generate-api
 generate-api:
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:artifacts:config=config/crd/bases
+
+.PHONY: generate-api-docs
+generate-api-docs: generate-api
+	go run ./hack/apidoc config/crd/bases docs/api.md
 
 ##@ Check (no root needed)
 

@@ -4,7 +4,7 @@
 #   tools.sh envtest    the folder of etcd, kube-apiserver and kubectl: KUBEBUILDER_ASSETS if set,
 #                       else from conda-forge if there is a conda client, else from setup-envtest
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
-#   tools.sh weed | rclone | golangci-lint | shellcheck    the program itself
+#   tools.sh weed | rclone | prometheus | promtool | golangci-lint | shellcheck    the program itself
 #   tools.sh conda      the conda client; fails if there is none
 #
 # Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
@@ -74,12 +74,36 @@ s3_program() {
   echo "$dir/$1"
 }
 
+# Debian's package is unpacked, not installed, so that no service starts and no root is needed.
+unpack_prometheus() (
+  flock 9
+  [[ ! -e $1/complete ]] || exit 0
+  echo "tools: unpacking Debian's prometheus package into $1" >&2
+  rm -rf "$1" && mkdir -p "$1/lists/partial" && cd "$1" || exit
+  apt=(apt-get -qq -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1" -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update && "${apt[@]}" download prometheus || exit
+  # Later releases of Debian have promtool in a package of its own.
+  [[ $(dpkg -c prometheus_*.deb) == *bin/promtool* ]] || "${apt[@]}" download promtool || exit
+  for deb in ./*.deb; do dpkg -x "$deb" . || exit; done
+  rm -rf lists ./*.deb ./*.bin && touch complete
+) 9>"$1.lock" >&2
+
+# prometheus_program NAME prints the path of prometheus or promtool.
+prometheus_program() {
+  command -v "$1" && return
+  command -v apt-get >/dev/null || { echo "tools: install Prometheus, so that $1 is on PATH" >&2; return 1; }
+  mkdir -p "$cache"
+  unpack_prometheus "$cache/prometheus"
+  echo "$cache/prometheus/usr/bin/$1"
+}
+
 linter() { local dir; dir=$(conda_env "$1=$2"); echo "$dir/$1"; }
 
 case ${1:-} in
   envtest | cluster) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
   rclone) s3_program rclone "$RCLONE_VERSION" ;;
+  prometheus | promtool) prometheus_program "$1" ;;
   golangci-lint) linter golangci-lint "$GOLANGCI_LINT_VERSION" ;;
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
   conda) conda_client ;;
