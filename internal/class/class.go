@@ -12,6 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Parameters that the provisioner reads. All others but the Secret references become volume attributes.
@@ -27,7 +30,6 @@ const (
 )
 
 const (
-	attributeBucket = "bucketName"
 	optionPrefix    = "prefix"
 	defaultTemplate = "${pv.name}"
 )
@@ -59,7 +61,7 @@ func Parse(source *storagev1.StorageClass) (*Class, error) {
 			return nil, err
 		}
 	}
-	if len(optionValues(source.MountOptions, optionPrefix)) > 0 {
+	if slices.ContainsFunc(source.MountOptions, isPrefixOption) {
 		return nil, fmt.Errorf("the mount option %q is set for each claim by the provisioner; remove it, and use the parameter %q to choose prefixes",
 			optionPrefix, ParameterPrefixTemplate)
 	}
@@ -68,6 +70,29 @@ func Parse(source *storagev1.StorageClass) (*Class, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// Validate checks a class as Parse does, and then the volumes that it would make.
+func Validate(source *storagev1.StorageClass, spec *v1alpha1.MountpointClusterSpec) (warnings []string, err error) {
+	c, err := Parse(source)
+	if err != nil {
+		return nil, err
+	}
+	pv, err := c.Volume(sampleClaim())
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := volume.Parse(volume.SourceOfPV(pv, spec))
+	if err != nil {
+		return nil, err
+	}
+	warnings = parsed.Warnings
+	unique := strings.Contains(c.template, "${"+variableVolume+"}") ||
+		strings.Contains(c.template, "${"+variableNamespace+"}") && strings.Contains(c.template, "${"+variableClaim+"}")
+	if !unique {
+		warnings = append(warnings, fmt.Sprintf("the template %q can give two claims one name, and the second is then refused; add ${%s}", c.template, variableVolume))
+	}
+	return warnings, nil
 }
 
 // parameters are those that no step of Parse has taken yet.
@@ -114,12 +139,12 @@ func (c *Class) parseAttributes(p parameters) error {
 	own := []string{ParameterBucket, ParameterPrefixTemplate, ParameterBucketTemplate, ParameterNamespaceSelector}
 	for _, key := range slices.Sorted(maps.Keys(p)) {
 		// Taken for an attribute, a misspelt parameter would silently put data elsewhere or lift a limit.
-		meant := slices.IndexFunc(own, func(name string) bool { return strings.EqualFold(name, key) })
+		meant := volume.Nearest(key, slices.Concat(own, volume.AttributeNames()))
 		switch {
-		case meant >= 0:
-			return fmt.Errorf("the parameter %q is unknown; write %q", key, own[meant])
-		case key == attributeBucket:
+		case strings.EqualFold(key, volume.AttributeBucketName):
 			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterBucket)
+		case slices.Contains(own, meant):
+			return fmt.Errorf("the parameter %q is unknown; write %q", key, meant)
 		case key == optionPrefix:
 			return fmt.Errorf("the parameter %q is unknown; use %q to choose prefixes", key, ParameterPrefixTemplate)
 		case strings.HasPrefix(key, reservedPrefix):
@@ -130,19 +155,10 @@ func (c *Class) parseAttributes(p parameters) error {
 	return nil
 }
 
-// optionValues returns every value that the mount options give to one option, in any spelling.
-func optionValues(options []string, name string) []string {
-	var values []string
-	for _, option := range options {
-		key, value := strings.TrimSpace(option), ""
-		if i := strings.IndexAny(key, " ="); i >= 0 {
-			key, value = key[:i], strings.TrimSpace(key[i+1:])
-		}
-		if strings.TrimLeft(key, "-") == name {
-			values = append(values, value)
-		}
-	}
-	return values
+// isPrefixOption knows the plain spellings. The volume's parser refuses a second prefix in any other.
+func isPrefixOption(option string) bool {
+	name, _, _ := strings.Cut(strings.Replace(strings.TrimLeft(option, "- "), " ", "=", 1), "=")
+	return name == optionPrefix
 }
 
 func sampleClaim() *corev1.PersistentVolumeClaim {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Finalizer holds a provisioned PersistentVolume with reclaim policy Delete until its data is gone.
@@ -94,7 +95,7 @@ func (c *Class) mountOptions(location Location) []string {
 
 func (c *Class) csiSource(handle string, location Location, secrets map[secretKind]*corev1.SecretReference) *corev1.CSIPersistentVolumeSource {
 	attributes := maps.Clone(c.attributes)
-	attributes[attributeBucket] = location.Bucket
+	attributes[volume.AttributeBucketName] = location.Bucket
 	return &corev1.CSIPersistentVolumeSource{
 		Driver:                     c.source.Provisioner,
 		VolumeHandle:               handle,
