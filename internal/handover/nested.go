@@ -57,6 +57,9 @@ func (d Declared) in(ns *namespace) []string {
 	return paths
 }
 
+// Equal reports whether both remember the same.
+func (memory Memory) Equal(other Memory) bool { return maps.EqualFunc(memory, other, slices.Equal) }
+
 // Knows reports whether every declared mount has been seen.
 func (memory Memory) Knows(declared Declared) bool {
 	for pod, mounts := range declared {

@@ -98,3 +98,6 @@ const (
 
 // AnnotationRoleARN on a service account names the IAM role that it assumes by web identity.
 const AnnotationRoleARN = "eks.amazonaws.com/role-arn"
+
+// EnvStackMounts set to "true" makes the node plugin repair as it does on a kernel without MOVE_MOUNT_BENEATH.
+const EnvStackMounts = "MOUNTPOINT_STACK_MOUNTS"

@@ -1,0 +1,164 @@
+// Package fuse makes, binds, probes and removes FUSE mounts on the node. It serves none.
+package fuse
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	devicePath  = "/dev/fuse"
+	controlPath = "/sys/fs/fuse/connections"
+	mountFlags  = unix.MS_NODEV | unix.MS_NOSUID | unix.MS_NOATIME
+)
+
+// Mount mounts a new connection at dir, which it creates. It returns the descriptor for the
+// engine, and the connection's device number. Access blocks until an engine serves the descriptor.
+func Mount(source, dir string, readOnly bool) (*os.File, uint64, error) {
+	// Not os.OpenFile, which would hand the engine a non-blocking descriptor.
+	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, 0, fmt.Errorf("opening %s: %w; load the fuse kernel module on the node", devicePath, err)
+	}
+	file := os.NewFile(uintptr(fd), devicePath)
+	device, err := mount(fd, source, dir, readOnly)
+	if err != nil {
+		_ = file.Close()
+		return nil, 0, err
+	}
+	return file, device, nil
+}
+
+func mount(fd int, source, dir string, readOnly bool) (uint64, error) {
+	if err := mountControl(); err != nil {
+		return 0, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return 0, err
+	}
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,default_permissions,allow_other", fd)
+	if err := unix.Mount(source, dir, "fuse", flags(readOnly), options); err != nil {
+		return 0, &os.PathError{Op: "mount", Path: dir, Err: err}
+	}
+	var stat unix.Statx_t
+	if err := unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &stat); err != nil {
+		return 0, &os.PathError{Op: "statx", Path: dir, Err: err}
+	}
+	return unix.Mkdev(stat.Dev_major, stat.Dev_minor), nil
+}
+
+func flags(readOnly bool) uintptr {
+	if readOnly {
+		return mountFlags | unix.MS_RDONLY
+	}
+	return mountFlags
+}
+
+// mountControl mounts fusectl, which a container does not get with its /sys.
+func mountControl() error {
+	const fusectlMagic = 0x65735543
+	var stat unix.Statfs_t
+	if unix.Statfs(controlPath, &stat) == nil && stat.Type == fusectlMagic {
+		return nil
+	}
+	if err := unix.Mount("fusectl", controlPath, "fusectl", mountFlags, ""); err != nil && !errors.Is(err, unix.EBUSY) {
+		return &os.PathError{Op: "mount", Path: controlPath, Err: err}
+	}
+	return nil
+}
+
+// Waiting counts the requests that the engine has not answered. A deferred upload is one.
+func Waiting(device uint64) (int, error) {
+	if err := mountControl(); err != nil {
+		return 0, err
+	}
+	text, err := os.ReadFile(fmt.Sprintf("%s/%d/waiting", controlPath, unix.Minor(device)))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(text)))
+}
+
+var errNotMounted = errors.New("nothing is mounted there")
+
+// Probe asks the engine a question that the kernel cannot answer from its cache and that needs no
+// call to S3. It blocks while the engine is starting or frozen.
+func Probe(dir string) error {
+	for {
+		var stat unix.Statfs_t
+		err := unix.Statfs(dir, &stat)
+		if errors.Is(err, unix.ENOENT) || (err == nil && stat.Type != unix.FUSE_SUPER_MAGIC) {
+			return errNotMounted
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("statfs", err)
+		}
+	}
+}
+
+// IsDead reports whether err from Probe means that the connection has ended for good.
+func IsDead(err error) bool {
+	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) || errors.Is(err, unix.ECONNREFUSED) ||
+		errors.Is(err, errNotMounted)
+}
+
+// Bind mounts the connection at dir on target, which it creates.
+//
+// It goes by way of a private mount, for two reasons. A remount does not propagate to the node,
+// so the flags must be right before the bind that does. And were targets peers of dir, a layer
+// stacked on one would show in all.
+func Bind(dir, target string, readOnly bool) (err error) {
+	stage := dir + ".stage"
+	for _, path := range []string{stage, target} {
+		if err := os.Mkdir(path, 0o750); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	defer func() { err = errors.Join(err, Remove(stage)) }()
+	for _, step := range []struct {
+		from, to string
+		flags    uintptr
+	}{
+		{dir, stage, unix.MS_BIND},
+		{"", stage, unix.MS_PRIVATE},
+		{"", stage, unix.MS_BIND | unix.MS_REMOUNT | flags(readOnly)},
+		{stage, target, unix.MS_BIND},
+	} {
+		if err := unix.Mount(step.from, step.to, "", step.flags, ""); err != nil {
+			return &os.PathError{Op: "bind", Path: step.to, Err: err}
+		}
+	}
+	return nil
+}
+
+// Remove detaches every layer at path and removes the directory. It never waits for an engine,
+// and never removes a file. A missing path is no error.
+func Remove(path string) error {
+	for {
+		err := unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+		if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
+			break
+		}
+		if err != nil {
+			return &os.PathError{Op: "unmount", Path: path, Err: err}
+		}
+	}
+	if err := unix.Rmdir(path); err != nil && !errors.Is(err, unix.ENOENT) {
+		return &os.PathError{Op: "rmdir", Path: path, Err: err}
+	}
+	return nil
+}
+
+// Abort ends the connection mounted at dir wherever else it is mounted, and removes dir. Callers
+// blocked on it get an error, and uploads in flight are lost.
+func Abort(dir string) error {
+	// Remove reports whatever is wrong with dir.
+	_ = unix.Unmount(dir, unix.MNT_FORCE|unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	return Remove(dir)
+}
