@@ -6,12 +6,14 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/role/node"
 )
 
 func main() {
 	os.Exit(command.Execute(
 		// Roles.
 		controller.Command(),
+		node.Command(),
 
 	// Commands for people.
 	))

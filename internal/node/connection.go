@@ -137,7 +137,7 @@ func (m *mount) abort(c *connection) {
 
 // cachesWrites reports whether the engine uploads files after their close, from a cache in its pod.
 func (m *mount) cachesWrites() bool {
-	return m.Source.Engine == v1alpha1.EngineRclone && !m.readOnly()
+	return m.Source.Engine == v1alpha1.EngineRclone && !m.ReadOnly
 }
 
 func (m *mount) noteFailure(exit protocol.Exit) {

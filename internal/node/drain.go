@@ -78,7 +78,7 @@ func (m *mount) answeredSince(c *connection, since time.Time) bool {
 
 // flushed reports whether all that was written through c is in the store.
 func (m *mount) flushed(c *connection) bool {
-	if m.readOnly() && !m.staying() {
+	if m.ReadOnly && !m.staying() {
 		return true
 	}
 	d := &c.drain
@@ -113,7 +113,7 @@ func (m *mount) giveUp(c *connection) {
 	if files := c.drain.uploads.Names; len(files) > 0 && m.oneNamespace() {
 		what = fmt.Sprintf("these uploads are lost: %s", strings.Join(files, ", "))
 	}
-	if !m.readOnly() {
+	if !m.ReadOnly {
 		m.warn(names.ReasonUploadsLost, "was cut off, as its pods have ended and nothing has reached the store for %.0f s; %s", stallTimeout.Seconds(), what)
 	}
 	m.log.Info("Aborting a stalled connection", "connection", c.Source, "pending", c.drain.uploads.Pending)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // mount drives one S3Mount. One goroutine owns it and never blocks: whatever may wait for an
@@ -80,6 +81,9 @@ func (m *mount) step(ctx context.Context) {
 	m.object = m.plugin.api.mount(ctx, m.Name)
 	if m.object != nil && m.empty() {
 		m.Source = m.object.Spec.Source
+		// The mounter reports a source that does not parse.
+		parsed, err := volume.Parse(m.Source)
+		m.ReadOnly = m.Source.ReadOnly || (err == nil && parsed.ReadOnly)
 		m.Repairs = max(m.Repairs, m.object.Status.Repairs)
 	}
 	for _, work := range inbox {

@@ -25,6 +25,8 @@ type mountRecord struct {
 	Version int                  `json:"version"`
 	Name    string               `json:"name"`
 	Source  v1alpha1.MountSource `json:"source"`
+	// ReadOnly is true when the volume itself is, by its access mode or its options.
+	ReadOnly bool `json:"readOnly,omitempty"`
 
 	// Latest is the last connection name given out.
 	Latest handover.Source `json:"latest"`

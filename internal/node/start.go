@@ -10,7 +10,6 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 const (
@@ -115,11 +114,6 @@ func (m *mount) choosePod() *v1alpha1.MountPodReference {
 	return nil
 }
 
-func (m *mount) readOnly() bool {
-	parsed, err := volume.Parse(m.Source)
-	return m.Source.ReadOnly || (err == nil && parsed.ReadOnly)
-}
-
 // launch mounts a new connection and sends it to pod's mounter.
 func (m *mount) launch(pod *v1alpha1.MountPodReference) error {
 	// A repair makes do with the last good credentials.
@@ -136,7 +130,7 @@ func (m *mount) launch(pod *v1alpha1.MountPodReference) error {
 	if err := m.persist(); err != nil {
 		return fmt.Errorf("saving the mount's record: %w", err)
 	}
-	file, device, err := fuse.Mount(c.Source.String(), m.dir(c), m.readOnly())
+	file, device, err := fuse.Mount(c.Source.String(), m.dir(c), m.ReadOnly)
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (m *mount) tryPublish(call *publishCall) (bool, error) {
 	delete(m.departed, call.podUID)
 	err := m.persist()
 	if err == nil {
-		err = fuse.Bind(m.dir(m.Current), call.path, call.readOnly || m.readOnly())
+		err = fuse.Bind(m.dir(m.Current), call.path, call.readOnly || m.ReadOnly)
 	}
 	if err != nil {
 		delete(m.Targets, call.path)
