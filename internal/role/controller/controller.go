@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
@@ -98,6 +99,7 @@ func run(ctx context.Context, options Options) error {
 func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	return errors.Join(
 		addProbes(ctx, mgr),
+		provisioner.Setup(mgr, provisioner.Options{Namespace: options.Namespace}),
 	)
 }
 

@@ -1,0 +1,80 @@
+package provisioner
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// Reasons of the provisioner's events. The failures have the names that other provisioners use.
+const (
+	ReasonProvisioningSucceeded = "ProvisioningSucceeded"
+	ReasonProvisioningFailed    = "ProvisioningFailed"
+	ReasonProvisioningWarning   = "ProvisioningWarning"
+	ReasonCleanupFailed         = "ProvisioningCleanupFailed"
+	ReasonResized               = "VolumeResizeSuccessful"
+	ReasonReclaimWaiting        = "VolumeDeleteWaiting"
+	ReasonReclaimFailed         = "VolumeFailedDelete"
+	ReasonReclaimed             = "VolumeDeleted"
+	ReasonDataKept              = "VolumeDataKept"
+	ReasonAdopted               = "VolumeAdopted"
+	ReasonAdoptionFailed        = "VolumeAdoptionFailed"
+)
+
+// reminderPeriod is how often a lasting trouble is reported again, as events expire.
+const reminderPeriod = 5 * time.Minute
+
+// refusal is an error that trying again does not mend: a person must change an object that is watched.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}
+
+// resultOf leaves all but refusals to the queue's back-off.
+func resultOf(err error) (reconcile.Result, error) {
+	if isRefusal(err) {
+		return reconcile.Result{RequeueAfter: reminderPeriod}, nil
+	}
+	return reconcile.Result{}, err
+}
+
+// reporter holds back repeats. The recorder limits each object's events, so repeats would crowd out a new cause.
+type reporter struct {
+	recorder record.EventRecorder
+	recent   *cache.LRUExpireCache
+}
+
+func newReporter(recorder record.EventRecorder) *reporter {
+	return &reporter{recorder: recorder, recent: cache.NewLRUExpireCache(4096)}
+}
+
+func (r *reporter) normal(object client.Object, reason, message string) {
+	r.send(object, corev1.EventTypeNormal, reason, message)
+}
+
+func (r *reporter) warning(object client.Object, reason, message string) {
+	r.send(object, corev1.EventTypeWarning, reason, message)
+}
+
+func (r *reporter) send(object client.Object, eventType, reason, message string) {
+	key := struct {
+		uid    types.UID
+		reason string
+	}{object.GetUID(), reason}
+	if last, found := r.recent.Get(key); found && last == message {
+		return
+	}
+	r.recent.Add(key, message, reminderPeriod)
+	r.recorder.Event(object, eventType, reason, message)
+}

@@ -1,0 +1,170 @@
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+)
+
+// provisionTimeout frees a worker from a store that does not answer.
+const provisionTimeout = 45 * time.Second
+
+// claimKey includes the UID, so that a claim which is gone can be cleaned up after while another has its name.
+type claimKey struct {
+	Namespace, Name string
+	UID             types.UID
+}
+
+func keyOf(claim client.Object) claimKey {
+	return claimKey{claim.GetNamespace(), claim.GetName(), claim.GetUID()}
+}
+
+// reconcileClaim leaves a claim with either a PersistentVolume or nothing at all. As long as it
+// leaves an intent record behind, it asks to be called again.
+func (p *provisioner) reconcileClaim(ctx context.Context, key claimKey) (reconcile.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, provisionTimeout)
+	defer cancel()
+	cluster, err := p.cluster(ctx)
+	if cluster == nil {
+		return reconcile.Result{}, err
+	}
+	record, err := p.readIntent(ctx, key.UID)
+	if err != nil {
+		return resultOf(err)
+	}
+	existing, err := find[corev1.PersistentVolume](ctx, p.live, "", class.VolumeName(key.UID))
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if existing != nil {
+		return p.leaveToVolume(ctx, existing, record)
+	}
+	claim, err := p.waitingClaim(ctx, key, cluster.Spec.DriverName)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if claim == nil {
+		return resultOf(p.abandon(ctx, record, &cluster.Spec))
+	}
+	err = p.provision(ctx, claim, record, cluster)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		p.metrics.provisions.WithLabelValues(resultError).Inc()
+		p.events.warning(claim, ReasonProvisioningFailed, err.Error())
+	}
+	return resultOf(err)
+}
+
+// leaveToVolume ends a provisioning whose PersistentVolume exists.
+func (p *provisioner) leaveToVolume(ctx context.Context, pv *corev1.PersistentVolume, record *intent) (reconcile.Result, error) {
+	if record != nil {
+		if err := p.deleteIntent(ctx, record.volume.Name); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
+	if pv.DeletionTimestamp != nil && !class.Released(pv) && pv.Status.Phase != corev1.VolumeBound {
+		// It was deleted before it was bound, so the claim will need another.
+		return reconcile.Result{RequeueAfter: 5 * time.Second}, nil
+	}
+	return reconcile.Result{}, nil
+}
+
+// waitingClaim returns the claim if it still wants a volume of this driver, and else nil.
+func (p *provisioner) waitingClaim(ctx context.Context, key claimKey, driverName string) (*corev1.PersistentVolumeClaim, error) {
+	claim, err := find[corev1.PersistentVolumeClaim](ctx, p.live, key.Namespace, key.Name)
+	if claim == nil || claim.UID != key.UID || claim.DeletionTimestamp != nil || requestedDriver(claim) != driverName {
+		return nil, err
+	}
+	return claim, nil
+}
+
+func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim, record *intent, cluster *v1alpha1.MountpointCluster) error {
+	started := time.Now()
+	pv, planErr := p.plan(ctx, claim, cluster)
+	if planErr != nil && !isRefusal(planErr) {
+		return planErr
+	}
+	if record != nil && (pv == nil || !sameStorage(pv, record.volume)) {
+		if err := p.abandon(ctx, record, &cluster.Spec); err != nil {
+			return err
+		}
+		record = nil
+	}
+	if pv == nil {
+		return planErr
+	}
+	record, err := p.makeStorage(ctx, pv, record, &cluster.Spec)
+	if err != nil {
+		return err
+	}
+	// The store may have been slow, and a claim that has gone meanwhile must leave nothing, even under Retain.
+	waiting, err := p.waitingClaim(ctx, keyOf(claim), cluster.Spec.DriverName)
+	if err != nil {
+		return err
+	}
+	if waiting == nil {
+		return p.abandon(ctx, record, &cluster.Spec)
+	}
+	if err := p.client.Create(ctx, pv); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("creating the PersistentVolume: %w", err)
+	}
+	location := class.LocationOf(pv)
+	log.FromContext(ctx).Info("Provisioned a volume", "volume", pv.Name, "location", location.String())
+	p.events.normal(claim, ReasonProvisioningSucceeded, fmt.Sprintf("made the volume %s at s3://%s/%s", pv.Name, location.Bucket, location.MountPrefix()))
+	p.metrics.provisions.WithLabelValues(resultSuccess).Inc()
+	p.metrics.provisionDuration.Observe(time.Since(started).Seconds())
+	return p.deleteIntent(ctx, pv.Name)
+}
+
+// plan returns nil, and no error, for a claim whose time has not come.
+func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeClaim, cluster *v1alpha1.MountpointCluster) (*corev1.PersistentVolume, error) {
+	if cluster.TearingDown() {
+		return nil, refuse("the driver is being uninstalled, and makes no new volume; create the MountpointCluster again once it is gone")
+	}
+	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
+	source, err := find[storagev1.StorageClass](ctx, p.client, "", name)
+	switch {
+	case err != nil:
+		return nil, err
+	case source == nil:
+		return nil, refuse("the StorageClass %q does not exist; create it", name)
+	case source.Provisioner != cluster.Spec.DriverName || waitsForConsumer(claim, source):
+		return nil, nil
+	}
+	if err := checkClaim(claim); err != nil {
+		return nil, err
+	}
+	parsed, err := class.Parse(source)
+	if err != nil {
+		return nil, refuse("the StorageClass %q cannot be used: %w", name, err)
+	}
+	if !parsed.Namespaces.Empty() {
+		var namespace corev1.Namespace
+		if err := p.live.Get(ctx, client.ObjectKey{Name: claim.Namespace}, &namespace); err != nil {
+			return nil, fmt.Errorf("reading the claim's namespace: %w", err)
+		}
+		if err := checkNamespace(&namespace, name, parsed.Namespaces); err != nil {
+			return nil, err
+		}
+	}
+	pv, warnings, err := planVolume(claim, parsed, &cluster.Spec)
+	if err != nil {
+		return nil, refuse("the StorageClass %q cannot be used: %w", name, err)
+	}
+	if len(warnings) > 0 {
+		p.events.warning(claim, ReasonProvisioningWarning, fmt.Sprintf("in the StorageClass %q: %s", name, strings.Join(warnings, ". ")))
+	}
+	return pv, nil
+}

@@ -1,0 +1,233 @@
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+)
+
+// reclaimTurn is how long one volume keeps a worker before the others have a turn.
+const reclaimTurn = 30 * time.Second
+
+// errInterrupted ends a turn early. The next one checks everything again.
+var errInterrupted = errors.New("the reclaim was interrupted")
+
+// stillMounted is the ordinary wait for a volume's last uploads.
+type stillMounted struct{ error }
+
+// shared means that somebody else has a use for the data, for now.
+type shared struct{ error }
+
+// reclaim deletes a released volume's data, then its proof, then the volume. pv is fresh from the API server.
+func (p *provisioner) reclaim(ctx context.Context, pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) error {
+	if err := p.checkUnmounted(ctx, pv); err != nil {
+		return err
+	}
+	s, err := p.open(ctx, pv, spec)
+	if err != nil {
+		return err
+	}
+	found, err := s.readProof(ctx)
+	if err != nil {
+		return err
+	}
+	if found == nil {
+		err = p.finishWithoutProof(ctx, pv, s)
+	} else if err = checkProof(*found, s.proof); err == nil {
+		err = p.deleteStorage(ctx, pv, s)
+	}
+	if err != nil {
+		return err
+	}
+	if err := p.deleteVolume(ctx, pv); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Reclaimed a volume", "location", s.String())
+	p.events.normal(pv, ReasonReclaimed, "nothing is left at "+s.String())
+	p.metrics.reclaims.WithLabelValues(resultSuccess).Inc()
+	return nil
+}
+
+// deleteStorage is for storage whose proof has been checked.
+func (p *provisioner) deleteStorage(ctx context.Context, pv *corev1.PersistentVolume, s *storage) error {
+	if err := p.patch(ctx, pv, func() { setFinalizer(pv, true) }); err != nil {
+		return err
+	}
+	if err := p.checkUnshared(ctx, p.client, pv); err != nil {
+		return err
+	}
+	key, err := s.bucket.DeeperProof(ctx, s.proof)
+	if err != nil {
+		return err
+	}
+	if key != "" {
+		return shared{fmt.Errorf("another volume lies inside %s, as the object %q shows; delete that volume first", s.Location, key)}
+	}
+	// A record left by a crash must not outlive the storage, or it could be taken to cover a later bucket of that name.
+	if err := p.deleteIntent(ctx, pv.Name); err != nil {
+		return err
+	}
+	if err := s.bucket.Purge(ctx, s.MountPrefix(), p.watchPurge(ctx, pv)); err != nil {
+		return err
+	}
+	if !s.OwnBucket() {
+		return s.bucket.DeleteProof(ctx, s.proof)
+	}
+	if key, err = s.bucket.AnyBesides(ctx, s.proof); err != nil {
+		return err
+	}
+	if key != "" {
+		return strangerIn(s, key)
+	}
+	if err := p.checkUnshared(ctx, p.live, pv); err != nil {
+		return err
+	}
+	if err := p.client.Create(ctx, p.removalRecord(pv)); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("recording the intent to remove the bucket: %w", err)
+	}
+	if err := s.bucket.DeleteProof(ctx, s.proof); err != nil {
+		return err
+	}
+	return removeBucket(ctx, s)
+}
+
+// watchPurge checks before each page that the data may still go, so that an admin can stop a long reclaim.
+func (p *provisioner) watchPurge(ctx context.Context, pv *corev1.PersistentVolume) s3.Progress {
+	var turnEnds time.Time
+	return s3.Progress{
+		Deleted: func(count int) { p.metrics.reclaimedObjects.Add(float64(count)) },
+		Before: func() error {
+			// A full list from the API server is too dear for every page, and a cache too old for the first.
+			var others client.Reader = p.client
+			if turnEnds.IsZero() {
+				others, turnEnds = p.live, time.Now().Add(reclaimTurn)
+			} else if time.Now().After(turnEnds) {
+				return errInterrupted
+			}
+			if err := p.checkUnshared(ctx, others, pv); err != nil {
+				return err
+			}
+			now, err := find[corev1.PersistentVolume](ctx, p.live, "", pv.Name)
+			if err == nil && (now == nil || now.ResourceVersion != pv.ResourceVersion) {
+				return errInterrupted
+			}
+			return err
+		},
+	}
+}
+
+// finishWithoutProof deletes no object. It recognises a reclaim that stopped after the proof had gone.
+func (p *provisioner) finishWithoutProof(ctx context.Context, pv *corev1.PersistentVolume, s *storage) error {
+	record, err := find[corev1.ConfigMap](ctx, p.live, p.namespace, p.removalRecord(pv).Name)
+	switch {
+	case err != nil:
+		return err
+	case record != nil && s.OwnBucket():
+		if err := p.checkUnshared(ctx, p.live, pv); err != nil {
+			return err
+		}
+		return removeBucket(ctx, s)
+	case !s.exists:
+		return s.checkSameStore()
+	}
+	key, err := s.bucket.Any(ctx, s.Prefix)
+	if err != nil {
+		return err
+	}
+	if key != "" || s.OwnBucket() {
+		return refuse("there is no proof that %s was made for this volume, as the object %q is missing; %s", s.Location, s.proof.Key(), fixByHand)
+	}
+	return s.checkSameStore()
+}
+
+func removeBucket(ctx context.Context, s *storage) error {
+	err := s.bucket.Remove(ctx)
+	if full, ok := errors.AsType[*s3.NotEmptyError](err); ok {
+		return strangerIn(s, full.Key)
+	}
+	return err
+}
+
+func strangerIn(s *storage, key string) error {
+	return shared{fmt.Errorf("the volume's files are deleted, but its bucket %q also holds %q, which was not written through the volume; move or delete such objects, or set the reclaim policy to Retain to keep the bucket",
+		s.Bucket, key)}
+}
+
+func (p *provisioner) deleteVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
+	if class.LocationOf(pv).OwnBucket() {
+		if err := p.client.Delete(ctx, p.removalRecord(pv)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	// Should the controller stop between these two, the volume is still released, and is found empty.
+	if err := p.patch(ctx, pv, func() { setFinalizer(pv, false) }); err != nil || pv.DeletionTimestamp != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return client.IgnoreNotFound(p.client.Delete(ctx, pv, client.Preconditions{UID: &pv.UID, ResourceVersion: &pv.ResourceVersion}))
+}
+
+// checkUnmounted waits for the volume's own mounts, which can upload after their pods are gone.
+func (p *provisioner) checkUnmounted(ctx context.Context, pv *corev1.PersistentVolume) error {
+	mount, err := p.findMount(ctx, func(mount *v1alpha1.S3Mount) bool {
+		return !mount.Spec.Source.Inline && mount.Spec.Source.VolumeName == pv.Name
+	})
+	if mount == nil {
+		return err
+	}
+	return stillMounted{fmt.Errorf("the volume is still mounted on the node %q, and may be uploading; its data is deleted once the S3Mount %q is gone",
+		mount.Spec.NodeName, mount.Name)}
+}
+
+// checkUnshared looks for a claim, a volume or a mount that would lose data.
+func (p *provisioner) checkUnshared(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) error {
+	ref := pv.Spec.ClaimRef
+	claim, err := find[corev1.PersistentVolumeClaim](ctx, reader, ref.Namespace, ref.Name)
+	if err != nil {
+		return err
+	}
+	// A claim that is restored along with its volume has a new UID, which makes the volume look released.
+	if claim != nil && claim.Spec.VolumeName == pv.Name {
+		return shared{fmt.Errorf("the claim %s/%s names this volume; remove spec.claimRef.uid from the volume to bind them, or delete the claim", ref.Namespace, ref.Name)}
+	}
+	location := class.LocationOf(pv)
+	inside := func(at place) bool { return at.inside(location) }
+	other, err := findVolume(ctx, reader, pv.Name, inside)
+	if err != nil {
+		return err
+	}
+	if other != "" {
+		return shared{fmt.Errorf("the PersistentVolume %q points into %s; delete it to let the data go, or set this volume's reclaim policy to Retain", other, location)}
+	}
+	mount, err := p.findMount(ctx, func(mount *v1alpha1.S3Mount) bool {
+		return mount.Status.InUse() && slices.ContainsFunc(placesOf(mount.Spec.Source.Attributes, mountOptionsOf(&mount.Spec.Source)), inside)
+	})
+	if mount == nil {
+		return err
+	}
+	return shared{fmt.Errorf("the S3Mount %q points into %s; stop its pods to let the data go, or set this volume's reclaim policy to Retain", mount.Name, location)}
+}
+
+// findMount returns the first matching S3Mount by name, or nil. It must not be changed.
+func (p *provisioner) findMount(ctx context.Context, matches func(*v1alpha1.S3Mount) bool) (*v1alpha1.S3Mount, error) {
+	var list v1alpha1.S3MountList
+	if err := p.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing S3Mounts: %w", err)
+	}
+	var found *v1alpha1.S3Mount
+	for i := range list.Items {
+		if mount := &list.Items[i]; (found == nil || mount.Name < found.Name) && matches(mount) {
+			found = mount
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,145 @@
+package provisioner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+)
+
+// storage is a volume's place in the store, opened as the identity that provisions it.
+type storage struct {
+	class.Location
+	bucket *s3.Bucket
+	// exists is whether the bucket did when it was opened.
+	exists bool
+	// proof is the one that makes the storage this volume's, in this cluster.
+	proof s3.Proof
+	// endpoint is where the volume points today, and madeAt where it pointed when it was made.
+	endpoint, madeAt string
+}
+
+// open connects to the storage that a provisioned volume names, at the endpoint where it is mounted.
+func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (*storage, error) {
+	vol, err := parseForStore(pv, spec)
+	if err != nil {
+		return nil, err
+	}
+	cfg := s3.Config{
+		Bucket: vol.Bucket, Endpoint: vol.Endpoint, Region: vol.Region, PathStyle: vol.PathStyle,
+		RequesterPays: vol.Options.Has("requester-pays"),
+		Trust:         s3.Trust{STSEndpoint: spec.S3.STSEndpoint},
+	}
+	cfg.ExpectedOwner, _ = vol.Options.Get("expected-bucket-owner")
+	cfg.SSE, _ = vol.Options.Get("sse")
+	cfg.KMSKeyID, _ = vol.Options.Get("sse-kms-key-id")
+	if cfg.Trust.CA, err = p.authorities(ctx, spec.S3.CABundle); err != nil {
+		return nil, err
+	}
+	if err := p.addKeys(ctx, &cfg, class.ProvisionerSecret(pv), spec); err != nil {
+		return nil, err
+	}
+	s := &storage{Location: class.LocationOf(pv), endpoint: vol.Endpoint, madeAt: pv.Annotations[class.AnnotationEndpoint]}
+	s.proof = s3.Proof{Version: s3.ProofVersion, Volume: pv.Name, Bucket: s.Bucket, Prefix: s.MountPrefix(), OwnBucket: s.OwnBucket()}
+	if s.proof.Cluster, err = p.clusterID(ctx); err != nil {
+		return nil, err
+	}
+	if s.bucket, err = p.stores.Open(ctx, cfg); err != nil {
+		return nil, err
+	}
+	if s.exists, err = s.bucket.Exists(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// parseForStore refuses a volume that no longer mounts the storage which was made for it.
+func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (*volume.Volume, error) {
+	source := volume.SourceOfPV(pv, spec)
+	// What today's default engine cannot mount can still be deleted.
+	source.Engine = v1alpha1.EngineMountpoint
+	vol, err := volume.Parse(source)
+	if err != nil {
+		return nil, fmt.Errorf("the volume is not valid: %w", err)
+	}
+	made := class.LocationOf(pv)
+	if made.Bucket == "" {
+		return nil, refuse("the volume lacks the annotation %s, so this provisioner did not make it; delete its objects by hand if they are not needed", class.AnnotationBucket)
+	}
+	if vol.Bucket != made.Bucket || vol.Prefix != made.MountPrefix() {
+		return nil, refuse("the volume was made at s3://%s/%s but now points to s3://%s/%s; undo that edit, or delete the objects by hand",
+			made.Bucket, made.MountPrefix(), vol.Bucket, vol.Prefix)
+	}
+	return vol, nil
+}
+
+// readProof returns the proof that is in the store for this place, or nil.
+func (s *storage) readProof(ctx context.Context) (*s3.Proof, error) {
+	if !s.exists {
+		return nil, nil
+	}
+	return s.bucket.ReadProof(ctx, s.proof.Key())
+}
+
+// checkSameStore tells storage that is gone from storage that is looked for in another store.
+func (s *storage) checkSameStore() error {
+	if s.endpoint == s.madeAt {
+		return nil
+	}
+	return refuse("%s was made at %s, and is not found at %s, where the volume now points; give the volume the mount option endpoint-url, or delete the objects by hand",
+		s.Location, cmp.Or(s.madeAt, "AWS"), cmp.Or(s.endpoint, "AWS"))
+}
+
+// addKeys never falls back from a Secret that is named to another identity.
+func (p *provisioner) addKeys(ctx context.Context, cfg *s3.Config, ref *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) error {
+	if ref == nil && spec.S3.CredentialsSecret == "" {
+		return nil
+	}
+	ref = cmp.Or(ref, &corev1.SecretReference{Namespace: p.namespace, Name: spec.S3.CredentialsSecret})
+	name := fmt.Sprintf("the Secret %s/%s", ref.Namespace, ref.Name)
+	if ref.Namespace != p.namespace && !spec.Controller.SecretsInAnyNamespace {
+		return fmt.Errorf("%s is outside the operator's namespace; keep it in %s, or set spec.controller.secretsInAnyNamespace in the MountpointCluster", name, p.namespace)
+	}
+	secret, err := find[corev1.Secret](ctx, p.live, ref.Namespace, ref.Name)
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", name, err)
+	}
+	if secret == nil {
+		return fmt.Errorf("%s does not exist; create it", name)
+	}
+	keys, err := credentials.Keys(secret.Data)
+	if err != nil {
+		return fmt.Errorf("%s cannot be used: %w", name, err)
+	}
+	cfg.Keys = &aws.Credentials{AccessKeyID: keys.ID, SecretAccessKey: keys.Secret, SessionToken: keys.SessionToken}
+	// A Secret's CA is trusted only for requests that its own keys sign.
+	cfg.Trust.CA = strings.TrimSpace(cfg.Trust.CA + "\n" + string(secret.Data[credentials.CAKey]))
+	return nil
+}
+
+// authorities returns the cluster's private CAs.
+func (p *provisioner) authorities(ctx context.Context, ref *v1alpha1.CABundleReference) (string, error) {
+	injected, _ := os.ReadFile(names.TrustedCAFile) // Only OpenShift has it.
+	if ref == nil {
+		return string(injected), nil
+	}
+	bundle, err := find[corev1.ConfigMap](ctx, p.live, p.namespace, ref.Name)
+	if err != nil {
+		return "", fmt.Errorf("reading spec.s3.caBundle: %w", err)
+	}
+	if bundle == nil || bundle.Data[ref.Key] == "" {
+		return "", fmt.Errorf("the ConfigMap %s/%s, which spec.s3.caBundle names, is missing or has no key %q; create or correct it", p.namespace, ref.Name, ref.Key)
+	}
+	return string(injected) + "\n" + bundle.Data[ref.Key], nil
+}

@@ -1,0 +1,70 @@
+package s3
+
+import (
+	"context"
+	"errors"
+
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// Bucket is a connection to one bucket, which need not exist. It is for one goroutine.
+type Bucket struct {
+	cfg Config
+	api *awss3.Client
+	// deleteMode is the best way to delete that the store has not refused.
+	deleteMode deleteMode
+}
+
+// Exists reports whether the bucket exists. Call it first: it also finds the bucket's region if none was given.
+func (b *Bucket) Exists(ctx context.Context) (bool, error) {
+	// Unlike HeadBucket, a listing says why it was refused.
+	_, err := b.listObjects(ctx, ProofDirectory, cursor{}, 1)
+	if failure, ok := errors.AsType[*Error](err); ok && b.cfg.Region == "" && failure.region != "" && failure.region != b.api.Options().Region {
+		b.api = awss3.New(b.api.Options(), func(o *awss3.Options) { o.Region = failure.region })
+		_, err = b.listObjects(ctx, ProofDirectory, cursor{}, 1)
+	}
+	if codeOf(err) == "NoSuchBucket" {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Create makes the bucket.
+func (b *Bucket) Create(ctx context.Context) error {
+	input := &awss3.CreateBucketInput{Bucket: &b.cfg.Bucket}
+	if region := b.api.Options().Region; region != defaultRegion {
+		input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(region)}
+	}
+	_, err := b.api.CreateBucket(ctx, input, once)
+	// On some stores the region that signs requests is no place for buckets.
+	if codeOf(b.explain(err)) == "InvalidLocationConstraint" && b.cfg.Endpoint != "" {
+		_, err = b.api.CreateBucket(ctx, &awss3.CreateBucketInput{Bucket: &b.cfg.Bucket}, once)
+	}
+	return b.explain(err)
+}
+
+// once turns off the SDK's retries, after which "it exists" could describe our own first attempt.
+func once(o *awss3.Options) { o.RetryMaxAttempts = 1 }
+
+// Remove deletes the bucket if it is empty.
+func (b *Bucket) Remove(ctx context.Context) error {
+	// Some stores delete a full bucket.
+	key, err := b.Any(ctx, "")
+	if err == nil && key != "" {
+		return &NotEmptyError{Bucket: b.cfg.Bucket, Key: key}
+	}
+	if err == nil {
+		_, err = b.api.DeleteBucket(ctx, &awss3.DeleteBucketInput{Bucket: &b.cfg.Bucket})
+		err = b.explain(err)
+	}
+	if codeOf(err) == "NoSuchBucket" {
+		return nil
+	}
+	return err
+}
+
+// NotEmptyError is why Remove left a bucket.
+type NotEmptyError struct{ Bucket, Key string }
+
+func (e *NotEmptyError) Error() string { return "bucket " + e.Bucket + " is not empty" }

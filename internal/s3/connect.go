@@ -1,0 +1,185 @@
+// Package s3 is the provisioner's view of a store: it makes buckets, keeps proofs of ownership,
+// and empties prefixes. Its errors name the cause and the fix, and hold no key material.
+package s3
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+)
+
+const defaultRegion = "us-east-1"
+
+// Config says how to reach one bucket, and as whom.
+type Config struct {
+	Bucket string
+	// Endpoint is empty for AWS.
+	Endpoint string
+	// Region is found out if it is empty.
+	Region        string
+	PathStyle     bool
+	RequesterPays bool
+	ExpectedOwner string
+	// SSE and KMSKeyID encrypt the proof, for buckets whose policy demands it of every object.
+	SSE, KMSKeyID string
+	// Keys sign the requests. If nil, the pod's own identity does: IRSA, EKS Pod Identity or the node's role.
+	Keys  *aws.Credentials
+	Trust Trust
+}
+
+// Trust holds the settings that buckets must have in common to share connections.
+type Trust struct {
+	// CA holds PEM certificates that are trusted as well as the system's.
+	CA string
+	// STSEndpoint is where the pod's web identity token is exchanged. It is empty for AWS.
+	STSEndpoint string
+}
+
+// Connector opens buckets, which share its connections and the pod's identity. The zero value is ready.
+type Connector struct {
+	mu       sync.Mutex
+	sessions map[Trust]*session
+}
+
+// maxSessions bounds the connection pools that old or per-tenant CAs leave behind.
+const maxSessions = 32
+
+type session struct {
+	client *http.Client
+	// identity is nil until a bucket without keys is opened.
+	identity aws.CredentialsProvider
+}
+
+// Open returns a Bucket without sending a request.
+func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
+	region := cmp.Or(cfg.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), defaultRegion)
+	client, identity, err := c.connect(ctx, cfg, region)
+	if err != nil {
+		return nil, err
+	}
+	options := awss3.Options{
+		AppID:        names.Binary,
+		Region:       region,
+		UsePathStyle: cfg.PathStyle,
+		UseARNRegion: true,
+		Credentials:  identity,
+		HTTPClient:   client,
+		// The reconcilers have the long back-off.
+		Retryer: retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Second }),
+		// Many stores reject the checksums that the SDK adds by default.
+		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
+		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
+	}
+	if cfg.Endpoint != "" {
+		options.BaseEndpoint = &cfg.Endpoint
+	}
+	if cfg.RequesterPays {
+		options.APIOptions = append(options.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Request-Payer", "requester"))
+	}
+	if cfg.ExpectedOwner != "" {
+		options.APIOptions = append(options.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Expected-Bucket-Owner", cfg.ExpectedOwner))
+	}
+	return &Bucket{cfg: cfg, api: awss3.New(options)}, nil
+}
+
+func (c *Connector) connect(ctx context.Context, cfg Config, region string) (*http.Client, aws.CredentialsProvider, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	shared := c.sessions[cfg.Trust]
+	if shared == nil {
+		client, err := newHTTPClient(cfg.Trust.CA)
+		if err != nil {
+			return nil, nil, err
+		}
+		if c.sessions == nil || len(c.sessions) >= maxSessions {
+			c.sessions = map[Trust]*session{}
+		}
+		shared = &session{client: client}
+		c.sessions[cfg.Trust] = shared
+	}
+	if cfg.Keys != nil {
+		return shared.client, credentials.StaticCredentialsProvider{Value: *cfg.Keys}, nil
+	}
+	if shared.identity == nil {
+		identity, err := podIdentity(ctx, shared.client, region, cfg.Trust.STSEndpoint)
+		if err != nil {
+			return nil, nil, err
+		}
+		shared.identity = identity
+	}
+	return shared.client, shared.identity, nil
+}
+
+func newHTTPClient(ca string) (*http.Client, error) {
+	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("the CA bundle holds no PEM certificate; correct the ConfigMap that spec.s3.caBundle names, or ca.crt in the provisioner's Secret")
+		}
+		tlsConfig.RootCAs = roots
+	}
+	return &http.Client{
+		Timeout: 2 * time.Minute,
+		// A signed request goes to the endpoint that an admin named, and nowhere else.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			TLSClientConfig:     tlsConfig,
+			TLSHandshakeTimeout: 10 * time.Second,
+			MaxIdleConns:        64,
+			MaxIdleConnsPerHost: 32,
+			IdleConnTimeout:     30 * time.Second,
+		},
+	}, nil
+}
+
+func podIdentity(ctx context.Context, client *http.Client, region, stsEndpoint string) (aws.CredentialsProvider, error) {
+	exchange := sts.Options{Region: region, HTTPClient: client}
+	if stsEndpoint != "" {
+		exchange.BaseEndpoint = &stsEndpoint
+	}
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = sts.New(exchange) }))
+	if err != nil {
+		return nil, identityError{err}
+	}
+	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		keys, err := cfg.Credentials.Retrieve(ctx)
+		if err != nil {
+			return keys, identityError{err}
+		}
+		return keys, nil
+	}), nil
+}
+
+// identityError does not unwrap, so that the token service's answer is never taken for the store's.
+type identityError struct{ cause error }
+
+func (e identityError) Error() string {
+	return fmt.Sprintf("the controller has no credentials (%s); set spec.s3.credentialsSecret, name a provisioner Secret in the StorageClass, or give the service account %s an IAM role",
+		rootCause(e.cause), names.Controller)
+}
