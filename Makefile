@@ -8,7 +8,7 @@ export CGO_ENABLED := 0
 
 MODULE := github.com/mountpoint-operator/mountpoint-operator
 CONTROLLER_GEN ?= go tool -modfile=hack/tools/go.mod controller-gen
-GINKGO ?= go tool ginkgo
+GINKGO ?= go tool ginkgo $(if $(MAKE_TERMOUT),,--no-color)
 
 # These suites need root and a local cluster, so `make test` leaves them out.
 CLUSTER_SUITES := /test/(e2e|bench|chaos)$$
@@ -53,3 +53,35 @@ lint: ## Run go vet, golangci-lint and shellcheck.
 .PHONY: verify
 verify: ## Fail if a generated file is out of date.
 	hack/verify.sh
+
+##@ On the local cluster (Linux, root and a conda client)
+
+# With mount-s3 on PATH or named in MOUNT_S3, suites run on both engines. ENGINE picks one.
+ENGINES = $(or $(ENGINE),$(if $(or $(MOUNT_S3),$(shell command -v mount-s3)),mountpoint) rclone)
+# Each process has a cluster of its own.
+PROCS ?= $(if $(FOCUS)$(FILE)$(KEEP),1,2)
+LABELS ?= $(if $(FOCUS)$(FILE),,!long)
+export FOCUS LABELS
+
+.PHONY: demo
+demo: ## Start a cluster, install the operator and write to a bucket from a pod.
+	@hack/demo.sh
+
+.PHONY: demo-down
+demo-down: ## Stop that cluster and delete its state.
+	hack/cluster.sh down
+
+.PHONY: test-e2e
+test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, long ones too.
+	for engine in $(ENGINES); do \
+		ENGINE=$$engine $(GINKGO) --procs=$(PROCS) --timeout=4h --fail-on-empty --silence-skips --label-filter="$$LABELS" \
+			$${FOCUS:+--focus="$$FOCUS"} $(FILE:%=--focus-file=%) $(GINKGOFLAGS) ./test/e2e; \
+	done
+
+.PHONY: test-e2e-long
+test-e2e-long: ## Run the end-to-end specs that take minutes each.
+	$(MAKE) test-e2e LABELS=long
+
+.PHONY: test-e2e-strict
+test-e2e-strict: ## Run the end-to-end suite alone on the machine, holding it to exact time limits.
+	$(MAKE) test-e2e STRICT=1 PROCS=1

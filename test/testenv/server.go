@@ -29,6 +29,8 @@ type Server struct {
 	server *httptest.Server
 	port   int
 	useTLS bool
+	// onClose is given the function that closes the server.
+	onClose func(func() error)
 }
 
 // ServerOption changes how a Server listens.
@@ -40,10 +42,15 @@ func WithTLS() ServerOption { return func(s *Server) { s.useTLS = true } }
 // WithPort listens on the given port, not on a free one.
 func WithPort(port int) ServerOption { return func(s *Server) { s.port = port } }
 
+// WithCloser hands the function that closes the server to keep, in place of Ginkgo's clean-up.
+func WithCloser(keep func(closeServer func() error)) ServerOption {
+	return func(s *Server) { s.onClose = keep }
+}
+
 // StartServer serves handler on the address ip until the calling Ginkgo node's clean-up.
 func StartServer(ip string, handler http.Handler, options ...ServerOption) *Server {
 	GinkgoHelper()
-	s := &Server{}
+	s := &Server{onClose: func(closeServer func() error) { DeferCleanup(closeServer) }}
 	for _, option := range options {
 		option(s)
 	}
@@ -64,7 +71,7 @@ func StartServer(ip string, handler http.Handler, options ...ServerOption) *Serv
 	}
 	s.URL = s.server.URL
 	// Unlike httptest's Close, this does not wait for requests that a fault still holds.
-	DeferCleanup(s.server.Config.Close)
+	s.onClose(s.server.Config.Close)
 	return s
 }
 

@@ -2,11 +2,15 @@
 package data
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"path"
+	"strings"
 	"time"
 )
 
@@ -24,6 +28,21 @@ func Sum(r io.Reader) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), nil
 }
 
+// Check returns nil if got is what the workload writes to a file of that name and size.
+func Check(name string, size int64, got []byte) error {
+	if int64(len(got)) != size {
+		return fmt.Errorf("%s has %d bytes, not %d", name, len(got), size)
+	}
+	want := make([]byte, size)
+	if _, err := io.ReadFull(Content(name, size), want); err != nil {
+		return err
+	}
+	if !bytes.Equal(got, want) {
+		return fmt.Errorf("%s has the right size and the wrong content", name)
+	}
+	return nil
+}
+
 // Ack is a line of a writer's log: the file was written and closed without an error.
 type Ack struct {
 	// Name is relative to the directory that the writer was given.
@@ -31,6 +50,18 @@ type Ack struct {
 	Size int64  `json:"size"`
 	// Synced is true if fsync succeeded too.
 	Synced bool `json:"synced,omitempty"`
+}
+
+// ParseAcks returns the Acks among the lines of a log.
+func ParseAcks(log string) []Ack {
+	var acks []Ack
+	for line := range strings.Lines(log) {
+		var ack Ack
+		if json.Unmarshal([]byte(line), &ack) == nil && ack.Name != "" {
+			acks = append(acks, ack)
+		}
+	}
+	return acks
 }
 
 // StatsFile is where a workload that loops keeps its Stats, inside its container.
