@@ -5,16 +5,20 @@ import (
 	"os"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/node"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/role/operator"
 )
 
 func main() {
 	os.Exit(command.Execute(
 		// Roles.
+		operator.Command(),
 		controller.Command(),
 		node.Command(),
 
-	// Commands for people.
+		// Commands for people.
+		manifests.Command(),
 	))
 }

@@ -40,14 +40,15 @@ func Files() (map[string][]byte, error) {
 func page() []byte {
 	var out bytes.Buffer
 	fmt.Fprintf(&out, "<!-- %s -->\n# Rights\n\n", notice)
-	out.WriteString("Each role has the rights below and no others. Mount pods have none, and no API token.\n\n" +
-		"The operator has neither `escalate` nor `bind`, so it also holds every right of the controller and the node plugin,\n" +
+	out.WriteString("Each role has the rights below and no others. Mount pods have no API token.\n\n" +
+		"The operator has neither `escalate` nor `bind`, so it also holds every right of the other roles,\n" +
 		"including the optional ones. It holds those of the mount pods' namespace cluster-wide, because that namespace is\n" +
 		"chosen after installation.\n")
 	for _, role := range []struct {
 		title, account string
 		component      names.Component
 	}{
+		{"Mount pods", names.Mounter, names.ComponentMounter},
 		{"Node plugin", names.Node, names.ComponentNode},
 		{"Controller", names.Controller, names.ComponentController},
 		{"Operator", names.Operator, names.ComponentOperator},

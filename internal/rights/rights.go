@@ -45,7 +45,7 @@ type Right struct {
 	Reason    string
 }
 
-// Of returns the rights that a component uses itself. Mount pods have none.
+// Of returns the rights that a component uses itself.
 func Of(component names.Component) []Right {
 	switch component {
 	case names.ComponentOperator:
@@ -55,7 +55,7 @@ func Of(component names.Component) []Right {
 	case names.ComponentNode:
 		return nodeRights()
 	default:
-		return nil
+		return mounterRights()
 	}
 }
 
@@ -81,7 +81,7 @@ func Rules(component names.Component, scope Scope, on ...Switch) []rbacv1.Policy
 func OperatorRules(scope Scope) []rbacv1.PolicyRule {
 	type target struct{ group, resource, names string }
 	verbs := map[target][]string{}
-	for _, right := range slices.Concat(operatorRights(), controllerRights(), nodeRights()) {
+	for _, right := range slices.Concat(operatorRights(), controllerRights(), nodeRights(), mounterRights()) {
 		if (right.Scope == OperatorNamespace) != (scope == OperatorNamespace) {
 			continue
 		}

@@ -41,25 +41,34 @@ func nodeRights() []Right {
 	}, metricsRights()...)
 }
 
+func mounterRights() []Right {
+	return []Right{
+		{Scope: MountNamespace, Group: "security.openshift.io", Resources: "securitycontextconstraints", Names: "hostnetwork-v2", Verbs: "use", Only: OpenShift,
+			Reason: "Run in the node's network. Granted only with `spec.mountPods.hostNetwork`."},
+	}
+}
+
 func controllerRights() []Right {
 	return append([]Right{
 		{Scope: Cluster, Group: ours, Resources: "mountpointclusters", Verbs: read,
 			Reason: "Learn the settings."},
-		{Scope: Cluster, Group: ours, Resources: "s3mounts", Verbs: manage + " update",
+		{Scope: Cluster, Group: ours, Resources: "s3mounts", Verbs: read + " create update delete",
 			Reason: "Assign workloads and mount pods to mounts."},
 		{Scope: Cluster, Group: core, Resources: "pods", Verbs: read,
 			Reason: "Find the pods that need a volume, and the state of node plugins and mount pods."},
 		{Scope: Cluster, Group: core, Resources: "pods/eviction", Verbs: "create",
 			Reason: "Move a workload that has not started off a full node, with `whenNodeFull: Reschedule`."},
+		{Scope: Cluster, Group: "batch", Resources: "jobs", Verbs: "get",
+			Reason: "Check that a Job would make such a workload again."},
 		{Scope: Cluster, Group: core, Resources: "serviceaccounts", Verbs: read,
 			Reason: "Read the role annotation of a workload that signs in as itself."},
 		{Scope: Cluster, Group: core, Resources: "persistentvolumeclaims", Verbs: read,
 			Reason: "Follow a pod to its volume, and find claims to provision."},
-		{Scope: Cluster, Group: core, Resources: "persistentvolumeclaims/status", Verbs: "update patch",
+		{Scope: Cluster, Group: core, Resources: "persistentvolumeclaims/status", Verbs: "patch",
 			Reason: "Complete a resize."},
-		{Scope: Cluster, Group: core, Resources: "persistentvolumes", Verbs: manage + " update",
+		{Scope: Cluster, Group: core, Resources: "persistentvolumes", Verbs: manage,
 			Reason: "Read volumes; provision, resize and reclaim them."},
-		{Scope: Cluster, Group: core, Resources: "namespaces", Verbs: read,
+		{Scope: Cluster, Group: core, Resources: "namespaces", Verbs: "get",
 			Reason: "Match a class's namespace selector, and identify the cluster by the UID of `kube-system`."},
 		{Scope: Cluster, Group: core, Resources: "nodes", Verbs: read + " patch",
 			Reason: "Make a Node the owner of its mount pods, and set and remove the driver's taints."},
@@ -77,7 +86,7 @@ func controllerRights() []Right {
 			Reason: "Read, by name, S3 keys and the serving certificate."},
 		{Scope: OperatorNamespace, Group: core, Resources: "secrets", Names: names.WebhookSecret, Verbs: "update",
 			Reason: "Store the self-signed certificate."},
-		{Scope: OperatorNamespace, Group: core, Resources: "configmaps", Verbs: manage + " update",
+		{Scope: OperatorNamespace, Group: core, Resources: "configmaps", Verbs: "get list create update delete",
 			Reason: "Record a provisioning in progress, and read the CA bundle."},
 		{Scope: OperatorNamespace, Group: apps, Resources: "daemonsets", Verbs: read,
 			Reason: "Learn on which nodes the plugin should run."},
@@ -114,6 +123,8 @@ func operatorRights() []Right {
 			Reason: "See why an operand is stuck. In a teardown, name the pods that use volumes and remove the driver's own."},
 		{Scope: Cluster, Group: core, Resources: "persistentvolumes persistentvolumeclaims", Verbs: read,
 			Reason: "Count volumes, and hold a teardown while one is used or reclaimed."},
+		{Scope: Cluster, Group: core, Resources: "persistentvolumes", Verbs: "patch",
+			Reason: "Take the provisioner's finalizer off the volumes that outlast a teardown."},
 		{Scope: Cluster, Group: core, Resources: "nodes", Verbs: read + " patch",
 			Reason: "Tell which nodes are ready, and remove the taint while the controller is down."},
 		{Scope: Cluster, Group: storage, Resources: "csinodes", Verbs: read,

@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
+)
+
+func serviceAccount(component names.Component, namespace, name string, settings *v1alpha1.PodSettings) *corev1.ServiceAccount {
+	account := &corev1.ServiceAccount{ObjectMeta: objectMeta(component, namespace, name)}
+	account.Annotations = settings.ServiceAccountAnnotations
+	return account
+}
+
+// access returns an operand's service account, and its roles and their bindings outside the mount
+// pods' namespace. They are the operator's own work, not its installer's, so they outlive it.
+func (p *pass) access(component names.Component, name string, settings *v1alpha1.PodSettings) []client.Object {
+	meta := objectMeta(component, "", name)
+	return append([]client.Object{
+		serviceAccount(component, p.Namespace, name, settings),
+		&rbacv1.ClusterRole{ObjectMeta: meta, Rules: p.rules(component, rights.Cluster)},
+		&rbacv1.ClusterRoleBinding{ObjectMeta: meta, RoleRef: roleRef("ClusterRole", name), Subjects: subjects(p.Namespace, name)},
+	}, p.role(component, objectMeta(component, p.Namespace, name), p.Namespace, name, rights.OperatorNamespace)...)
+}
+
+// role returns the Role and RoleBinding that give an operand's account its rights in one namespace.
+func (p *pass) role(component names.Component, meta metav1.ObjectMeta, accountNamespace, account string, scope rights.Scope) []client.Object {
+	rules := p.rules(component, scope)
+	if len(rules) == 0 {
+		return nil
+	}
+	return []client.Object{
+		&rbacv1.Role{ObjectMeta: meta, Rules: rules},
+		&rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: roleRef("Role", meta.Name), Subjects: subjects(accountNamespace, account)},
+	}
+}
+
+func (p *pass) rules(component names.Component, scope rights.Scope) []rbacv1.PolicyRule {
+	var on []rights.Switch
+	if p.OpenShift {
+		on = append(on, rights.OpenShift)
+	}
+	if p.cluster.Spec.Controller.SecretsInAnyNamespace {
+		on = append(on, rights.SecretsInAnyNamespace)
+	}
+	return rights.Rules(component, scope, on...)
+}
+
+func subjects(namespace, account string) []rbacv1.Subject {
+	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: account}}
+}
+
+func roleRef(kind, name string) rbacv1.RoleRef {
+	return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}
+}

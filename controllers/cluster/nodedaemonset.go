@@ -1,0 +1,148 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+)
+
+// nodeDaemonSet runs the node plugin.
+type nodeDaemonSet struct{}
+
+func (nodeDaemonSet) getName() string { return "nodeDaemonSet" }
+
+func (nodeDaemonSet) ensureCreated(ctx context.Context, p *pass) (outcome, error) {
+	daemonSet := nodeObject(p.Config, &p.cluster.Spec)
+	if !daemonSet.Spec.Template.Spec.HostPID {
+		p.warn(v1alpha1.ConditionHostPIDDisabled, "HostPIDDisabled",
+			"spec.node.hostPID is false, so a writer that starts a child process ends its upload early. Set it to true unless mounts fail with it.")
+	}
+	if err := p.apply(ctx, append(p.nodeSupport(), daemonSet)...); err != nil {
+		return outcome{}, err
+	}
+	if result, err := p.checkS3References(ctx); err != nil || result.state != stateDone {
+		return result, err
+	}
+	return p.nodeRollout(ctx, daemonSet)
+}
+
+func (nodeDaemonSet) ensureDeleted(ctx context.Context, p *pass) (outcome, error) {
+	support := p.nodeSupport()
+	slices.Reverse(support)
+	return p.inOrder(ctx,
+		awaitCleanNodes,
+		removing(&appsv1.DaemonSet{ObjectMeta: objectMeta(names.ComponentNode, p.Namespace, names.Node)}),
+		removingPods(p.Namespace, names.ComponentNode),
+		removing(support...))
+}
+
+// nodeSupport returns what must be there before the plugin's pods, and until they are gone.
+func (p *pass) nodeSupport() []client.Object {
+	return append(ownNodePolicy(p.Namespace), p.access(names.ComponentNode, names.Node, &p.cluster.Spec.Node.PodSettings)...)
+}
+
+// checkS3References finds what the plugin's optional volumes would leave empty.
+func (p *pass) checkS3References(ctx context.Context) (outcome, error) {
+	s3 := &p.cluster.Spec.S3
+	if s3.CredentialsSecret != "" {
+		err := p.client.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: s3.CredentialsSecret}, &corev1.Secret{})
+		if apierrors.IsNotFound(err) {
+			return stalled("SecretMissing", "Secret %s/%s, named in spec.s3.credentialsSecret, does not exist. Mounts that need the driver's keys fail until you create it.",
+				p.Namespace, s3.CredentialsSecret), nil
+		} else if err != nil {
+			return outcome{}, fmt.Errorf("looking for the credentials Secret: %w", err)
+		}
+	}
+	if bundle := s3.CABundle; bundle != nil {
+		configMap := &corev1.ConfigMap{}
+		if err := p.live.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: bundle.Name}, configMap); client.IgnoreNotFound(err) != nil {
+			return outcome{}, fmt.Errorf("reading the CA bundle: %w", err)
+		}
+		if configMap.Data[bundle.Key] == "" && len(configMap.BinaryData[bundle.Key]) == 0 {
+			return stalled("CABundleMissing", "ConfigMap %s/%s, named in spec.s3.caBundle, does not exist or has no key %q. Create it, or correct the spec.",
+				p.Namespace, bundle.Name, bundle.Key), nil
+		}
+	}
+	return outcome{}, nil
+}
+
+// nodeRollout is done when the plugin is ready and up to date on every node that is itself ready.
+func (p *pass) nodeRollout(ctx context.Context, daemonSet *appsv1.DaemonSet) (outcome, error) {
+	status := daemonSet.Status
+	if status.ObservedGeneration >= daemonSet.Generation && status.DesiredNumberScheduled == 0 {
+		return waiting("NoNodes", "No node matches spec.node's nodeSelector, affinity and tolerations."), nil
+	}
+	pods, err := p.operandPods(ctx, names.ComponentNode)
+	if err != nil {
+		return outcome{}, err
+	}
+	ready, err := p.readyNodes(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	excused := countFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && !ready.Has(pod.Spec.NodeName) && !mountpod.Ready(pod)
+	})
+	wanted := max(status.DesiredNumberScheduled-excused, 1)
+	if status.ObservedGeneration >= daemonSet.Generation && status.NumberReady >= wanted && status.UpdatedNumberScheduled >= wanted {
+		return done("The plugin is ready on %d of %d nodes.", status.NumberReady, status.DesiredNumberScheduled), nil
+	}
+
+	if int32(len(pods)) < status.DesiredNumberScheduled || len(pods) == 0 {
+		if message, err := p.latestEvent(ctx, daemonSet, "FailedCreate"); err != nil || message != "" {
+			return p.refused(message), err
+		}
+	}
+	result := diagnose(pods, waiting(reasonProgressing, "The plugin is ready on %d of %d nodes, and up to date on %d.",
+		status.NumberReady, status.DesiredNumberScheduled, status.UpdatedNumberScheduled))
+	pending := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
+	if result.reason == reasonProgressing && pending >= 0 {
+		// The likely cause is a kubeletDir that the node does not have.
+		if message, err := p.latestEvent(ctx, &pods[pending], "FailedMount"); err != nil || message != "" {
+			return waiting("VolumeFailed", "%s Pod %s: %s", result.message, pods[pending].Name, message), err
+		}
+	}
+	return result, nil
+}
+
+// awaitCleanNodes waits for each plugin to leave its CSINode, which it does last, once its mounts
+// and its directory are gone.
+func awaitCleanNodes(ctx context.Context, p *pass) (outcome, error) {
+	if p.impatient() {
+		return deleted(), nil
+	}
+	pods, err := p.operandPods(ctx, names.ComponentNode)
+	if err != nil {
+		return outcome{}, err
+	}
+	ready, err := p.readyNodes(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	var unclean []string
+	for i := range pods {
+		node := &storagev1.CSINode{}
+		if name := pods[i].Spec.NodeName; !ready.Has(name) {
+			continue
+		} else if err := p.client.Get(ctx, client.ObjectKey{Name: name}, node); client.IgnoreNotFound(err) != nil {
+			return outcome{}, fmt.Errorf("reading CSINode %s: %w", name, err)
+		}
+		if slices.ContainsFunc(node.Spec.Drivers, func(driver storagev1.CSINodeDriver) bool { return driver.Name == p.cluster.Spec.DriverName }) {
+			unclean = append(unclean, node.Name)
+		}
+	}
+	if len(unclean) > 0 {
+		return diagnose(pods, waiting(reasonDeleting, "Waiting for the plugin to clean up on %s. %s", some(unclean), forceHint)), nil
+	}
+	return deleted(), nil
+}

@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+)
+
+// nodeProtection reports on the taints that the controller sets. It removes them itself, so that
+// none is stranded while the controller is down.
+type nodeProtection struct{}
+
+func (nodeProtection) getName() string { return "nodeProtection" }
+
+func (nodeProtection) ensureCreated(ctx context.Context, p *pass) (outcome, error) {
+	if enabled := p.cluster.Spec.NodeProtection.Enabled; enabled != nil && !*enabled {
+		p.memory.downSince = nil
+		return done("Node protection is off."), p.removeTaints(ctx, "node protection is off")
+	}
+	decision, err := p.planTaints(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	p.memory.downSince = decision.DownSince
+	p.recheckIn(decision.Recheck)
+	if len(decision.HeldBack) > 0 {
+		p.warn(v1alpha1.ConditionTaintsHeldBack, "LimitReached", fmt.Sprintf(
+			"The plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), so new pods can still land there.",
+			some(decision.HeldBack), decision.Limit, decision.Guarded))
+	}
+	if len(decision.Tainted) > 0 {
+		return done("New pods are kept off %s, where the plugin is down.", some(decision.Tainted)), nil
+	}
+	return done("No node is tainted."), nil
+}
+
+func (nodeProtection) ensureDeleted(ctx context.Context, p *pass) (outcome, error) {
+	p.memory.downSince = nil
+	return deleted(), p.removeTaints(ctx, "the driver is being removed")
+}
+
+// planTaints comes to the decision that the controller acts on.
+func (p *pass) planTaints(ctx context.Context) (nodeguard.Decision, error) {
+	snapshot := nodeguard.Snapshot{Cluster: p.cluster, Plugin: &nodeObject(p.Config, &p.cluster.Spec).Spec.Template.Spec}
+	var err error
+	if snapshot.Nodes, err = p.nodes(ctx); err != nil {
+		return nodeguard.Decision{}, err
+	}
+	if snapshot.PluginPods, err = p.operandPods(ctx, names.ComponentNode); err != nil {
+		return nodeguard.Decision{}, err
+	}
+	csiNodes := &storagev1.CSINodeList{}
+	if err := p.client.List(ctx, csiNodes, client.UnsafeDisableDeepCopy); err != nil {
+		return nodeguard.Decision{}, fmt.Errorf("listing CSINodes: %w", err)
+	}
+	snapshot.CSINodes = csiNodes.Items
+
+	downSince := p.memory.downSince
+	if downSince == nil && meta.IsStatusConditionTrue(p.cluster.Status.Conditions, v1alpha1.ConditionTaintsHeldBack) {
+		// The operator has restarted during an outage, whose grace periods are long over.
+		downSince = map[string]time.Time{}
+		for i := range snapshot.Nodes {
+			downSince[snapshot.Nodes[i].Name] = time.Unix(0, 0)
+		}
+	}
+	return nodeguard.Plan(snapshot, downSince, p.now), nil
+}
+
+func (p *pass) removeTaints(ctx context.Context, why string) error {
+	nodes, err := p.nodes(ctx)
+	if err != nil {
+		return err
+	}
+	tainter := nodeguard.Tainter{Writer: p.client, Live: p.live}
+	for i := range nodes {
+		node := &nodes[i]
+		if !nodeguard.HasTaint(node, names.TaintNotReady) {
+			continue
+		}
+		if changed, err := tainter.Remove(ctx, node.Name, names.TaintNotReady); err != nil {
+			return err
+		} else if changed {
+			p.events.Eventf(node, nil, corev1.EventTypeNormal, nodeguard.ReasonUntainted, "Untaint", "Removed the taint %s: %s.", names.TaintNotReady, why)
+		}
+	}
+	return nil
+}
