@@ -2,12 +2,10 @@ package node
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
@@ -17,8 +15,6 @@ const (
 	stallTimeout = time.Minute
 	// quietPeriod separates the two idle readings that show that no close is still on its way to the engine.
 	quietPeriod = 25 * time.Millisecond
-	// releaseTimeout is how long a released mounter that cannot be reached is remembered.
-	releaseTimeout = 30 * time.Second
 )
 
 // drainState follows a connection's uploads.
@@ -27,11 +23,11 @@ type drainState struct {
 	began, progressed time.Time
 	// quiet is since when the kernel has had no request waiting.
 	quiet time.Time
-	// ask is the last question to the mounter, put to askedOf at asked.
-	ask     uint64
-	asked   time.Time
-	askedOf *session
-	uploads protocol.Uploads
+	// ask is the last question to the mounter, put to askedOf at asked, and last repeated then.
+	ask             uint64
+	asked, repeated time.Time
+	askedOf         *session
+	uploads         protocol.Uploads
 
 	// unused is true once no process has a file open on a retiring connection.
 	unused       bool
@@ -66,13 +62,14 @@ func (m *mount) answeredSince(c *connection, since time.Time) bool {
 			return true
 		}
 	}
-	if d.askedOf != s || m.now.Sub(d.asked) >= time.Second && !answered || m.now.Sub(d.asked) >= interval && answered {
-		if answered || d.askedOf != s {
-			d.ask, d.askedOf = uint64(m.now.UnixNano()), s //nolint:gosec // It only has to differ from the last.
-		}
-		d.asked = m.now
-		s.send(protocol.Request{Ask: d.ask}, nil)
+	switch {
+	case d.askedOf != s || answered && m.now.Sub(d.asked) >= interval:
+		d.ask, d.askedOf, d.asked = uint64(m.now.UnixNano()), s, m.now
+	case answered || m.now.Sub(d.repeated) < time.Second:
+		return false
 	}
+	d.repeated = m.now
+	s.send(protocol.Request{Ask: d.ask}, nil)
 	return false
 }
 
@@ -159,86 +156,4 @@ func (m *mount) drained() bool {
 		return true
 	}
 	return false
-}
-
-// retire ends each earlier connection once it is replaced everywhere, no file is open on it, and
-// its uploads are done.
-func (m *mount) retire() {
-	m.Retiring = slices.DeleteFunc(m.Retiring, func(c *connection) bool {
-		if overdue := m.overdue(); !overdue && !m.abandoned(c) {
-			c.drain.began = time.Time{}
-			return false
-		}
-		switch {
-		case m.flushed(c) && (c.drain.unused || !m.staying()):
-			m.abort(c)
-		case m.overdue() && m.stalled(c):
-			m.giveUp(c)
-		}
-		return c.Dead
-	})
-}
-
-// abandoned reports whether c is mounted in no workload, and no process uses it.
-func (m *mount) abandoned(c *connection) bool {
-	d := &c.drain
-	replaced := m.Current.alive() && (m.sweeps.clean == m.Current.Source ||
-		len(m.sweeps.left) > 0 && !slices.ContainsFunc(m.sweeps.left, func(o handover.Outcome) bool { return o.Old == c.Source }))
-	if !replaced {
-		d.unused = false
-		return false
-	}
-	if !d.unused && !d.checking && m.due(d.nextUseCheck) {
-		d.checking = true
-		m.later(func() func() {
-			began := time.Now()
-			inUse, err := m.plugin.host.InUse(c.Device)
-			cost := time.Since(began)
-			return func() {
-				d.checking, d.unused, d.quiet = false, err == nil && !inUse, time.Time{}
-				d.nextUseCheck = m.now.Add(max(time.Second, 20*cost))
-			}
-		})
-	}
-	return d.unused
-}
-
-// release ends what no workload needs any more: the connection, then the mounters.
-func (m *mount) release() {
-	idle := len(m.Targets) == 0 && len(m.publishes) == 0 && len(m.Retiring) == 0 && !m.expected() && m.plugin.api.synced.Load()
-	if idle && len(m.connections()) > 0 && m.drained() {
-		for _, c := range m.connections() {
-			m.abort(c)
-		}
-		m.Current, m.Starting, m.Handover, m.Nested = nil, nil, nil, nil
-		m.sweeps, m.starts, m.gaveUp = sweepState{}, startState{}, false
-	}
-	if idle && len(m.connections()) == 0 && m.Credentials != nil {
-		m.Credentials, m.unsaved = nil, true
-	}
-	assigned := m.assignedPod()
-	for uid, pod := range m.Pods {
-		serves := slices.ContainsFunc(m.connections(), func(c *connection) bool { return c.Pod == uid })
-		awaited := !idle && (m.object == nil || assigned != nil && assigned.UID == uid)
-		if !pod.Released && !serves && !awaited {
-			pod.Released, m.unsaved = true, true
-			m.log.Info("Releasing a mounter", "pod", pod.Name)
-			if assigned != nil && assigned.UID == uid {
-				m.status.releasedPod = uid
-			}
-			if pod.Unflushed {
-				m.warn(names.ReasonUploadsLost, "lost the write cache in mount pod %s; files that rclone had not yet uploaded may be lost", pod.Name)
-			}
-		}
-		if l := m.links[uid]; pod.Released && l != nil {
-			// A mounter that restarts before it has read this is told again.
-			if s := l.session; s != nil && !s.released {
-				s.released = true
-				s.send(protocol.Request{Release: true}, nil)
-			} else if s == nil && (l.gone() || m.due(l.down.Add(releaseTimeout))) {
-				delete(m.Pods, uid)
-				m.unsaved = true
-			}
-		}
-	}
 }
