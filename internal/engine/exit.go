@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const usageExitCode = 2
+
+func (e *Engine) describeEnd(oomKilled bool) string {
+	status, _ := e.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	switch {
+	case status.Signaled() && e.killedFor != "":
+		return e.program + " " + e.killedFor
+	case status.Signal() == syscall.SIGKILL && oomKilled:
+		return e.program + " ran out of memory (OOMKilled); raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
+	case status.Signaled():
+		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
+	case status.ExitStatus() == 128+int(syscall.SIGTERM):
+		return fmt.Sprintf("%s ended on SIGTERM (exit code %d)", e.program, status.ExitStatus())
+	}
+	return fmt.Sprintf("%s exited with exit code %d", e.program, status.ExitStatus())
+}
+
+// Complaint returns the engine's own reason for a failed start, or "" if it gave none.
+// badUsage is true when it refused its arguments. It waits for the process to end.
+func (e *Engine) Complaint() (reason string, badUsage bool) {
+	lines := e.Exit().LastLines
+	if len(lines) == 0 || !e.cmd.ProcessState.Exited() {
+		return "", false
+	}
+	// A usage error comes first, before the usage itself. Of a chain of causes, the root comes last.
+	reason = lines[len(lines)-1]
+	if i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "error: ") }); i >= 0 {
+		reason = strings.TrimPrefix(lines[i], "error: ")
+	}
+	reason = strings.TrimSpace(reason)
+	if number, rest, ok := strings.Cut(reason, ": "); ok && strings.Trim(number, "0123456789") == "" {
+		reason = rest
+	}
+	return strings.TrimSuffix(reason, "."), e.cmd.ProcessState.ExitCode() == usageExitCode
+}
+
+// oomKills counts the processes that the kernel has killed in this container, on cgroup v2 or v1.
+func oomKills() int {
+	for _, file := range []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"} {
+		content, _ := os.ReadFile(file)
+		for line := range strings.Lines(string(content)) {
+			if count, ok := strings.CutPrefix(line, "oom_kill "); ok {
+				n, _ := strconv.Atoi(strings.TrimSpace(count))
+				return n
+			}
+		}
+	}
+	return 0
+}

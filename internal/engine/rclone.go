@@ -1,0 +1,219 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+)
+
+const (
+	// remoteName is also a directory of the write cache, so changing it would orphan queued uploads.
+	remoteName      = "store"
+	defaultPartSize = "8388608"
+)
+
+// rclone is the dialect of rclone.
+type rclone struct {
+	*Engine
+	control  *control
+	listings *listings
+	meter    transferMeter
+}
+
+func newRclone(e *Engine) *rclone {
+	r := &rclone{Engine: e, control: newControl(filepath.Join(e.config.RunDir, "control"))}
+	r.listings = newListings(listingTTL(e.config.Volume), func(dirs []string) error { return r.control.expire(e.ended, dirs) })
+	return r
+}
+
+func (r *rclone) command() (args, env []string, err error) {
+	if err := os.WriteFile(filepath.Join(r.config.RunDir, "rclone.conf"), []byte(rcloneRemote(r.config)), 0o600); err != nil {
+		return nil, nil, err
+	}
+	// rclone says that it has mounted in the way that it would tell systemd.
+	address := &net.UnixAddr{Net: "unixgram", Name: filepath.Join(r.config.RunDir, "notify")}
+	notify, err := net.ListenUnixgram(address.Net, address)
+	if err != nil {
+		return nil, nil, err
+	}
+	context.AfterFunc(r.ended, func() {
+		_ = notify.Close()
+		r.control.close()
+	})
+	go r.awaitReady(notify)
+	go r.listings.run(r.ended)
+	return rcloneArguments(r.config), []string{"NOTIFY_SOCKET=" + address.Name}, nil
+}
+
+func (r *rclone) awaitReady(notify *net.UnixConn) {
+	for message := make([]byte, 512); ; {
+		n, err := notify.Read(message)
+		if err != nil {
+			return
+		}
+		if bytes.Contains(message[:n], []byte("READY=1")) {
+			r.markReady()
+		}
+	}
+}
+
+// rcloneRemote writes the configuration file. No value in it can hold a line break or a space,
+// and the bucket and the prefix are not in it.
+func rcloneRemote(config Config) string {
+	v := config.Volume
+	option := func(name string) string {
+		value, _ := v.Options.Get(name)
+		return value
+	}
+	provider := "Other"
+	if v.OnAWS() {
+		provider = "AWS"
+	}
+	partSize := cmp.Or(option("write-part-size"), option("part-size"), defaultPartSize) + "B"
+	var file strings.Builder
+	file.WriteString("[" + remoteName + "]\n")
+	for _, setting := range [][2]string{
+		{"type", "s3"},
+		{"provider", provider},
+		{"endpoint", v.Endpoint},
+		{"region", config.Region},
+		{"env_auth", strconv.FormatBool(!v.Anonymous)},
+		{"force_path_style", strconv.FormatBool(v.PathStyle)},
+		// Otherwise the first write creates a missing bucket.
+		{"no_check_bucket", "true"},
+		{"list_version", "2"},
+		{"chunk_size", partSize},
+		{"upload_cutoff", partSize},
+		{"directory_bucket", strconv.FormatBool(v.DirectoryBucket())},
+		{"requester_pays", strconv.FormatBool(v.Options.Has("requester-pays"))},
+		{"use_dual_stack", strconv.FormatBool(v.Options.Has("dual-stack"))},
+		{"use_accelerate_endpoint", strconv.FormatBool(v.Options.Has("transfer-acceleration"))},
+		{"storage_class", option("storage-class")},
+		{"server_side_encryption", option("sse")},
+		{"sse_kms_key_id", option("sse-kms-key-id")},
+	} {
+		if setting[1] != "" {
+			file.WriteString(setting[0] + " = " + setting[1] + "\n")
+		}
+	}
+	return file.String()
+}
+
+func rcloneArguments(config Config) []string {
+	v := config.Volume
+	args := []string{
+		"mount2", "--config=" + filepath.Join(config.RunDir, "rclone.conf"),
+		"--rc", "--rc-addr=unix://" + filepath.Join(config.RunDir, "control"),
+		"--allow-non-empty", "--allow-other", "--user-agent=" + config.UserAgent,
+		// With 0, a failed upload would not be tried again.
+		"--vfs-write-back=100ms",
+		// The file's own time would cost a request for each entry of a listing.
+		"--use-server-modtime", "--no-unicode-normalization",
+		// See listings.
+		"--dir-cache-time=100000h", "--poll-interval=0", "--use-json-log",
+	}
+	if listingTTL(v) > 0 || v.Options.Has("debug") {
+		args = append(args, "--log-level=DEBUG")
+	}
+	if v.ReadOnly {
+		args = append(args, "--read-only")
+	}
+	if config.CABundle != "" {
+		args = append(args, "--ca-cert="+config.CABundle)
+	}
+	if v.MaxAttempts > 0 {
+		args = append(args, "--low-level-retries="+strconv.Itoa(v.MaxAttempts))
+	}
+	for _, name := range []string{"part-size", "read-part-size"} {
+		if size, ok := v.Options.Get(name); ok {
+			args = append(args, "--vfs-read-chunk-size="+size+"B")
+		}
+	}
+	args = append(append(args, rcloneAccess(v.Access)...), rcloneCache(config)...)
+	return append(args, "--", remoteName+":"+v.Bucket+"/"+v.Prefix, fusePath)
+}
+
+func rcloneAccess(access volume.Access) []string {
+	if !access.AllowOther {
+		// rclone admits every uid, so the kernel has to keep them out by the directories' mode.
+		access.DirMode &= 0o700
+	}
+	args := []string{"--umask=0", fmt.Sprintf("--dir-perms=%03o", uint32(access.DirMode)), fmt.Sprintf("--file-perms=%03o", uint32(access.FileMode))}
+	if access.UID != nil {
+		args = append(args, "--uid="+strconv.FormatInt(*access.UID, 10))
+	}
+	if access.GID != nil {
+		args = append(args, "--gid="+strconv.FormatInt(*access.GID, 10))
+	}
+	return args
+}
+
+func rcloneCache(config Config) []string {
+	args := []string{"--cache-dir=" + config.rcloneCacheDir(), "--vfs-cache-poll-interval=10s"}
+	cache := config.Volume.Cache
+	if cache == nil {
+		// An uploaded file leaves the node's disk soon. One that is open or not yet stored always stays.
+		return append(args, "--vfs-cache-mode=writes", "--vfs-cache-max-age=10s")
+	}
+	args = append(args, "--vfs-cache-mode=full", "--vfs-cache-max-age=100000h", "--vfs-cache-min-free-space=256Mi")
+	if cache.MaxMiB != nil {
+		args = append(args, fmt.Sprintf("--vfs-cache-max-size=%dMi", max(*cache.MaxMiB, 1)))
+	}
+	return args
+}
+
+func (c Config) rcloneCacheDir() string {
+	if c.Volume.Cache != nil {
+		return c.CacheDir
+	}
+	return c.WriteCacheDir
+}
+
+type rcloneLine struct {
+	Time    string `json:"time"`
+	Level   string `json:"level"`
+	Message string `json:"msg"`
+	Object  string `json:"object"`
+}
+
+func (r *rclone) read(raw []byte) string {
+	verbose := r.config.Volume.Options.Has("debug")
+	// Most lines trace a read or a write, and are not worth decoding.
+	ofNode := bytes.Contains(raw, []byte(`"objectType":"*mount2.Node"`))
+	if !verbose && !ofNode && bytes.Contains(raw, []byte(`"level":"debug"`)) {
+		return ""
+	}
+	var line rcloneLine
+	if json.Unmarshal(raw, &line) != nil {
+		return string(raw)
+	}
+	if ofNode && readsListing(line.Message) {
+		r.listings.used(line.Object)
+	}
+	if !verbose && (line.Level == "debug" || line.Level == "info") {
+		return ""
+	}
+	switch {
+	case strings.HasPrefix(line.Message, "vfs cache: failed to upload"):
+		r.notify(protocol.UploadFailed, line.Object,
+			"a closed file is not stored yet, and rclone tries again while the mount lasts: "+uploadFailure(line.Message))
+	case strings.HasPrefix(line.Message, "symlinks not supported"):
+		r.notify(protocol.Refused, line.Object, "a link was refused: S3 has no symbolic or hard links; copy the file")
+	case strings.HasPrefix(line.Message, "File.Remove file error") && storeRefusal(line.Message) != "":
+		r.notify(protocol.Refused, line.Object, "a delete failed: "+storeRefusal(line.Message))
+	}
+	if line.Object != "" {
+		line.Message = line.Object + ": " + line.Message
+	}
+	return line.Time + " " + strings.ToUpper(line.Level) + " " + strings.Join(strings.Fields(line.Message), " ")
+}

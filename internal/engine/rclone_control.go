@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// control calls rclone's remote control API on a Unix socket.
+type control struct{ client *http.Client }
+
+func newControl(socket string) *control {
+	return &control{client: &http.Client{Transport: &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
+		},
+	}}}
+}
+
+func (c *control) close() { c.client.CloseIdleConnections() }
+
+func call[Reply any](ctx context.Context, c *control, method string, parameters url.Values) (Reply, error) {
+	var reply Reply
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://rclone/"+method, strings.NewReader(parameters.Encode()))
+	if err != nil {
+		return reply, err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := c.client.Do(request)
+	if err != nil {
+		return reply, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return reply, fmt.Errorf("rclone answered %s with %s", method, response.Status)
+	}
+	err = json.NewDecoder(response.Body).Decode(&reply)
+	return reply, err
+}
+
+// expire marks listings stale. Forgetting a file does that to its directory and drops nothing.
+func (c *control) expire(ctx context.Context, dirs []string) error {
+	parameters := url.Values{}
+	for i, dir := range dirs {
+		parameters.Set("file"+strconv.Itoa(i), path.Join(dir, "any"))
+	}
+	_, err := call[struct{}](ctx, c, "vfs/forget", parameters)
+	return err
+}
+
+type queuedUpload struct {
+	Name string `json:"name"`
+	ID   int64  `json:"id"`
+	// Expiry is the number of seconds until the next try.
+	Expiry    float64 `json:"expiry"`
+	Uploading bool    `json:"uploading"`
+}
+
+func (c *control) queue(ctx context.Context) ([]queuedUpload, error) {
+	reply, err := call[struct {
+		Queue []queuedUpload `json:"queue"`
+	}](ctx, c, "vfs/queue", nil)
+	return reply.Queue, err
+}
+
+func (c *control) retryIn(ctx context.Context, upload queuedUpload, seconds int) error {
+	_, err := call[struct{}](ctx, c, "vfs/queue-set-expiry",
+		url.Values{"id": {strconv.FormatInt(upload.ID, 10)}, "expiry": {strconv.Itoa(seconds)}})
+	return err
+}
+
+type transferStats struct {
+	Transferring []transfer `json:"transferring"`
+}
+
+type transfer struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+}
+
+func (c *control) stats(ctx context.Context) (transferStats, error) {
+	return call[transferStats](ctx, c, "core/stats", nil)
+}

@@ -1,0 +1,113 @@
+package mounter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+)
+
+const (
+	exchangeTimeout = 15 * time.Second
+	metadataTimeout = 4 * time.Second
+	fallbackRegion  = "us-east-1"
+
+	noIdentityFix = "set spec.s3.credentialsSecret, give the volume a nodePublishSecretRef, or give the service account " + names.Node + " a role"
+)
+
+// exchange gets keys from the one source that the plugin chose.
+func (s *signIn) exchange(ctx context.Context, source protocol.Credentials) (aws.Credentials, error) {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	var keys aws.Credentials
+	var err error
+	var peer, fix string
+	switch {
+	case source.WebIdentity != nil:
+		peer, fix = cmp.Or(s.volume.STSEndpoint, "AWS STS"), "check that the role exists and that its trust policy names this service account and the cluster's OIDC provider"
+		keys, err = s.assumeRole(ctx, source.WebIdentity)
+	case source.Container != nil:
+		peer, fix = source.Container.URI, "check that the service account has a Pod Identity association, or annotate it with eks.amazonaws.com/role-arn"
+		keys, err = endpointcreds.New(source.Container.URI, func(o *endpointcreds.Options) {
+			o.HTTPClient, o.Retryer, o.AuthorizationToken = s.network, quickRetryer(), source.Container.Token
+		}).Retrieve(ctx)
+	case source.NodeRole:
+		return s.nodeRole(ctx)
+	default:
+		return keys, errors.New("the node plugin sent no credentials for a volume that signs its requests; recreate the pod")
+	}
+	if err == nil && !keys.HasKeys() {
+		err = errors.New("the answer holds no keys")
+	}
+	if err != nil {
+		problem := describeFailure(err, peer)
+		return keys, fmt.Errorf("cannot sign in as %s: %s; %s", source.Description, problem.cause, cmp.Or(problem.fix, fix))
+	}
+	return keys, nil
+}
+
+func (s *signIn) assumeRole(ctx context.Context, identity *protocol.WebIdentity) (aws.Credentials, error) {
+	options := sts.Options{HTTPClient: s.network, Retryer: quickRetryer(), Region: s.network.settings.stsRegion}
+	if s.volume.STSEndpoint != "" {
+		options.BaseEndpoint = &s.volume.STSEndpoint
+	} else if options.Region == "" {
+		options.Region = s.nodeRegion(ctx)
+	}
+	options.Region = cmp.Or(options.Region, fallbackRegion)
+	out, err := sts.New(options).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
+		RoleArn: &identity.RoleARN, WebIdentityToken: &identity.Token, RoleSessionName: aws.String(names.Binary),
+	})
+	if err != nil || out.Credentials == nil {
+		return aws.Credentials{}, err
+	}
+	return aws.Credentials{
+		AccessKeyID:     aws.ToString(out.Credentials.AccessKeyId),
+		SecretAccessKey: aws.ToString(out.Credentials.SecretAccessKey),
+		SessionToken:    aws.ToString(out.Credentials.SessionToken),
+		CanExpire:       out.Credentials.Expiration != nil,
+		Expires:         aws.ToTime(out.Credentials.Expiration),
+	}, nil
+}
+
+func (s *signIn) metadata() *imds.Client {
+	state := imds.ClientEnabled
+	if s.network.settings.metadataDisabled {
+		state = imds.ClientDisabled
+	}
+	return imds.New(imds.Options{Endpoint: s.network.settings.metadataEndpoint, ClientEnableState: state})
+}
+
+// nodeRegion is empty off EC2.
+func (s *signIn) nodeRegion(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, metadataTimeout/2)
+	defer cancel()
+	out, err := s.metadata().GetRegion(ctx, nil)
+	if err != nil {
+		return ""
+	}
+	return out.Region
+}
+
+func (s *signIn) nodeRole(ctx context.Context) (aws.Credentials, error) {
+	if s.network.settings.metadataDisabled {
+		return aws.Credentials{}, errors.New("no credentials are configured, and AWS_EC2_METADATA_DISABLED rules out the node's role; " + noIdentityFix)
+	}
+	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
+	defer cancel()
+	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = s.metadata() }).Retrieve(ctx)
+	if err != nil {
+		return keys, fmt.Errorf("no credentials are configured, and the node's role is not available (%s), as when the metadata hop limit is 1; %s",
+			describeFailure(err, "the instance metadata service").cause, noIdentityFix)
+	}
+	return keys, nil
+}

@@ -1,0 +1,173 @@
+// Package mounter is the process in a mount pod. It takes a FUSE descriptor from the node plugin,
+// runs an engine on it, and reports on that engine until the plugin releases it.
+package mounter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+)
+
+// Config says where a mounter keeps its files, and where it writes.
+type Config struct {
+	SocketDir  string
+	ScratchDir string
+	CacheDir   string
+	// Environ is the mount pod's own environment.
+	Environ   []string
+	UserAgent string
+	// Output gets the engine's log.
+	Output io.Writer
+	Log    logr.Logger
+	// AbandonAfter is how long a terminated mounter that has served, and now has neither an engine
+	// nor files to upload, still waits to be released.
+	AbandonAfter time.Duration
+}
+
+// mounter is owned by the goroutine of Run.
+type mounter struct {
+	config   Config
+	memory   *memory
+	reporter *reporter
+	requests chan received
+	// current is the latest session, running or not.
+	current *session
+}
+
+type received struct {
+	protocol.Request
+	fuse *os.File
+}
+
+// Run serves the socket until the plugin releases the mounter. The end of ctx is a request to
+// terminate, which a mounter ignores while a workload may need it.
+func Run(ctx context.Context, config Config) error {
+	m := &mounter{config: config, reporter: newReporter(), requests: make(chan received)}
+	var err error
+	if m.memory, err = recall(config.SocketDir); err != nil {
+		return err
+	}
+	listener, err := listen(filepath.Join(config.SocketDir, names.SocketFile))
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer func() {
+		stop()
+		_ = listener.Close()
+		m.current.end()
+		m.reporter.close()
+	}()
+	go m.accept(running, listener)
+	config.Log.Info("Waiting for the node plugin")
+	m.serve(ctx)
+	return nil
+}
+
+func listen(path string) (*net.UnixListener, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen for the node plugin: %w", err)
+	}
+	return listener, os.Chmod(path, 0o600)
+}
+
+func (m *mounter) serve(ctx context.Context) {
+	terminate := ctx.Done()
+	var recheck <-chan time.Time
+	var lastNeeded time.Time
+	for {
+		select {
+		case request := <-m.requests:
+			if request.Release {
+				m.config.Log.Info("Released")
+				return
+			}
+			m.handle(request)
+			continue
+		case <-terminate:
+			m.config.Log.Info("Asked to terminate")
+			terminate, recheck, lastNeeded = nil, time.Tick(100*time.Millisecond), time.Now()
+		case <-recheck:
+		}
+		if m.current.needed() {
+			lastNeeded = time.Now()
+		} else if !m.memory.hasServed() || time.Since(lastNeeded) > m.config.AbandonAfter {
+			return
+		}
+	}
+}
+
+func (m *mounter) handle(request received) {
+	switch {
+	case request.Mount != nil:
+		m.mount(*request.Mount, request.fuse)
+	case request.Credentials != nil && m.current != nil:
+		m.current.signIn.update(*request.Credentials)
+	case request.Ask != 0 && m.current != nil:
+		m.current.ask(request.Ask)
+	case request.Ask != 0:
+		m.reporter.setUploads(nil, protocol.Uploads{Asked: request.Ask})
+	}
+}
+
+func (m *mounter) mount(mount protocol.Mount, fuse *os.File) {
+	err := errors.New("the node plugin sent no FUSE descriptor")
+	if fuse != nil {
+		err = m.memory.claim(mount.Key)
+	}
+	if err != nil {
+		// This request is not ours to serve, so it must not disturb the engine that is.
+		_ = fuse.Close()
+		m.config.Log.Error(err, "Refused a mount", "key", mount.Key)
+		m.reporter.refuse(protocol.State{Connection: mount.Connection, Phase: protocol.Exited, Exit: &protocol.Exit{Cause: err.Error()}})
+		return
+	}
+	m.current = startSession(m, mount, fuse, m.current)
+}
+
+func (m *mounter) accept(ctx context.Context, listener *net.UnixListener) {
+	for ctx.Err() == nil {
+		socket, err := listener.AcceptUnix()
+		if err != nil {
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		conn := protocol.NewConn(socket)
+		m.reporter.attach(conn)
+		go m.receive(ctx, conn)
+	}
+}
+
+func (m *mounter) receive(ctx context.Context, conn *protocol.Conn) {
+	defer m.reporter.detach(conn)
+	for {
+		request, fuse, err := conn.ReadRequest()
+		if err != nil {
+			if !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
+				m.config.Log.Info("Dropped the node plugin's connection", "reason", err.Error())
+			}
+			return
+		}
+		select {
+		case m.requests <- received{Request: request, fuse: fuse}:
+		case <-ctx.Done():
+			_ = fuse.Close()
+			return
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package mounter
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	dialTimeout = 4 * time.Second
+	bufferSize  = 64 << 10
+)
+
+// network makes all the mounter's own requests, with the volume's proxy and private CAs.
+type network struct {
+	settings settings
+
+	mu        sync.Mutex
+	ca        string
+	transport *http.Transport
+}
+
+func newNetwork(settings settings) *network { return &network{settings: settings} }
+
+// trust replaces the private CAs.
+func (n *network) trust(ca string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if ca != n.ca {
+		n.dropTransport()
+		n.ca = ca
+	}
+}
+
+func (n *network) close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.dropTransport()
+}
+
+func (n *network) dropTransport() {
+	if n.transport != nil {
+		n.transport.CloseIdleConnections()
+		n.transport = nil
+	}
+}
+
+// RoundTrip implements http.RoundTripper.
+func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
+	n.mu.Lock()
+	if n.transport == nil {
+		n.transport = n.newTransport()
+	}
+	transport := n.transport
+	n.mu.Unlock()
+	return transport.RoundTrip(request)
+}
+
+// Do is for the AWS SDK. It follows no redirect, which would take a token elsewhere.
+func (n *network) Do(request *http.Request) (*http.Response, error) {
+	client := http.Client{Transport: n, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return client.Do(request)
+}
+
+func (n *network) newTransport() *http.Transport {
+	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
+	if n.ca != "" {
+		if tlsConfig.RootCAs, _ = x509.SystemCertPool(); tlsConfig.RootCAs == nil {
+			tlsConfig.RootCAs = x509.NewCertPool()
+		}
+		tlsConfig.RootCAs.AppendCertsFromPEM([]byte(n.ca))
+	}
+	proxyFor := n.settings.proxy.ProxyFunc()
+	return &http.Transport{
+		Proxy: func(request *http.Request) (*url.URL, error) {
+			if ip, err := netip.ParseAddr(request.URL.Hostname()); err == nil && onThisNode(ip) {
+				return nil, nil
+			}
+			return proxyFor(request.URL)
+		},
+		DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:       tlsConfig,
+		TLSHandshakeTimeout:   10 * time.Second,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
+		MaxIdleConnsPerHost:   128,
+		IdleConnTimeout:       15 * time.Second,
+		ReadBufferSize:        bufferSize,
+		WriteBufferSize:       bufferSize,
+	}
+}
+
+// onThisNode is true for instance metadata and the Pod Identity agent, which no proxy can reach.
+func onThisNode(ip netip.Addr) bool {
+	return ip.IsLinkLocalUnicast() || netip.MustParsePrefix("fd00:ec2::/32").Contains(ip)
+}
+
+// bundle returns the system's roots and the private CAs as PEM, since an engine that is given a
+// bundle trusts nothing else. It is nil without a private CA.
+func (n *network) bundle() []byte {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ca == "" {
+		return nil
+	}
+	for _, file := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+		if roots, err := os.ReadFile(file); err == nil {
+			return append(roots, "\n"+n.ca+"\n"...)
+		}
+	}
+	return []byte(n.ca + "\n")
+}

@@ -1,0 +1,197 @@
+package mounter
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+)
+
+const askTimeout = 10 * time.Second
+
+// session is one Mount: an engine on one FUSE connection, and the servers that it needs.
+type session struct {
+	config   Config
+	reporter *reporter
+	memory   *memory
+	mount    protocol.Mount
+	// volume is nil if the Mount's source is invalid.
+	volume  *volume.Volume
+	network *network
+	signIn  *signIn
+
+	cancel context.CancelFunc
+	// done is closed once the engine is gone.
+	done   chan struct{}
+	engine atomic.Pointer[engine.Engine]
+	// asked is the latest unanswered Ask, and asking is held while one is being answered.
+	asked  atomic.Uint64
+	asking chan struct{}
+	// closers are run when the engine is gone.
+	closers []func() error
+}
+
+// startSession ends the previous session first, since the two would share a cache.
+func startSession(m *mounter, mount protocol.Mount, fuse *os.File, previous *session) *session {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &session{
+		config: m.config, reporter: m.reporter, memory: m.memory, mount: mount,
+		cancel: cancel, done: make(chan struct{}), asking: make(chan struct{}, 1),
+	}
+	var invalid error
+	s.volume, invalid = volume.Parse(mount.Source)
+	s.network = newNetwork(newSettings(m.config.Environ, mount.Credentials.Env, s.volume))
+	s.signIn = newSignIn(s.volume, s.network, m.reporter.notify)
+	s.signIn.update(mount.Credentials)
+	m.reporter.begin(s, mount.Connection)
+	m.config.Log.Info("Mounting", "volume", mount.Source.VolumeName, "connection", mount.Connection, "identity", mount.Credentials.Description)
+	go func() {
+		defer close(s.done)
+		defer cancel()
+		previous.end()
+		exit := protocol.Exit{}
+		if invalid != nil {
+			exit.Cause = invalid.Error()
+		} else {
+			exit = s.run(ctx, fuse)
+		}
+		_ = fuse.Close()
+		s.finish(exit)
+	}()
+	return s
+}
+
+// run returns once no engine is running.
+func (s *session) run(ctx context.Context, fuse *os.File) protocol.Exit {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	probe := newProbe(s)
+	running, failure := s.start(ctx, probe, fuse)
+	if failure != nil {
+		return *failure
+	}
+	if err := s.memory.recordServing(); err != nil {
+		s.config.Log.Error(err, "Could not record that the mount is served")
+	}
+	s.engine.Store(running)
+	s.reporter.edit(s, func(state *protocol.State) { state.Phase = protocol.Serving })
+	s.config.Log.Info("Serving", "connection", s.mount.Connection)
+	go s.checkPrefix(ctx, probe)
+	select {
+	case <-ctx.Done():
+		running.Kill()
+	case <-running.Done():
+	}
+	s.engine.Store(nil)
+	return running.Exit()
+}
+
+func (s *session) finish(exit protocol.Exit) {
+	exit.Cause = s.signIn.redact(exit.Cause)
+	left := s.leftovers()
+	s.reporter.edit(s, func(state *protocol.State) {
+		state.Phase, state.Exit = protocol.Exited, &exit
+		state.Uploads.Pending, state.Uploads.Names = left.Pending, left.Names
+	})
+	s.config.Log.Info("The engine is not running", "connection", s.mount.Connection, "cause", exit.Cause)
+	for _, closeOne := range s.closers {
+		_ = closeOne()
+	}
+	s.signIn.close()
+	s.network.close()
+}
+
+// end kills the engine and waits for it. There may be no session.
+func (s *session) end() {
+	if s != nil {
+		s.cancel()
+		<-s.done
+	}
+}
+
+// needed reports whether ending the mounter could break a mount or lose a file. There may be no session.
+func (s *session) needed() bool {
+	if s == nil {
+		return false
+	}
+	select {
+	case <-s.done:
+		return s.leftovers().Pending > 0
+	default:
+		return true
+	}
+}
+
+func (s *session) engineConfig() engine.Config {
+	return engine.Config{
+		Volume:        s.volume,
+		RunDir:        filepath.Join(s.config.ScratchDir, "run"),
+		WriteCacheDir: filepath.Join(s.config.ScratchDir, "rclone"),
+		CacheDir:      s.config.CacheDir,
+		UserAgent:     s.config.UserAgent,
+		Output:        s.config.Output,
+		Redact:        s.signIn.redact,
+		Notify:        s.reporter.notify,
+	}
+}
+
+func (s *session) leftovers() protocol.Uploads {
+	if s.volume == nil {
+		return protocol.Uploads{}
+	}
+	return engine.Leftovers(s.engineConfig())
+}
+
+// ask answers in the background, since a frozen engine does not. Of several waiting, the latest is answered.
+func (s *session) ask(number uint64) {
+	s.asked.Store(number)
+	go func() {
+		s.asking <- struct{}{}
+		defer func() { <-s.asking }()
+		number := s.asked.Swap(0)
+		if number == 0 {
+			return
+		}
+		uploads, err := s.readUploads()
+		if err != nil {
+			s.config.Log.Info("The engine did not report its uploads", "reason", err.Error())
+			return
+		}
+		uploads.Asked = number
+		s.reporter.edit(s, func(state *protocol.State) {
+			uploads.Progress = max(uploads.Progress, state.Uploads.Progress)
+			state.Uploads = uploads
+		})
+	}()
+}
+
+func (s *session) readUploads() (protocol.Uploads, error) {
+	running := s.engine.Load()
+	if running == nil {
+		return s.leftovers(), nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	return running.Uploads(ctx)
+}
+
+// checkPrefix tells of an empty prefix, since a mistyped one mounts as an empty directory.
+func (s *session) checkPrefix(ctx context.Context, probe *probe) {
+	if s.volume.Prefix == "" || s.mount.Source.Provisioned {
+		return
+	}
+	select {
+	case <-probe.start(ctx):
+	case <-ctx.Done():
+		return
+	}
+	if probe.err == nil && probe.empty {
+		s.reporter.notify(protocol.Notice{Kind: protocol.EmptyPrefix, Message: "the prefix " + quote(s.volume.Prefix) + " of bucket " +
+			quote(s.volume.Bucket) + " holds no object, so the volume is an empty directory; if you expected files, check the prefix's spelling and letter case"})
+	}
+}

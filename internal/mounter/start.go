@@ -1,0 +1,158 @@
+package mounter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+)
+
+// mount-s3 retries an absent store for half a minute, and should go on doing so once it serves.
+// So when it is slow to start, the mounter tries the store itself.
+const (
+	probeAfter = 500 * time.Millisecond
+	// verdictAfter is how long the engine has to prove a failed probe wrong.
+	verdictAfter = 3 * time.Second
+	startTimeout = time.Minute
+)
+
+func failed(err error) *protocol.Exit { return &protocol.Exit{Cause: err.Error()} }
+
+// start returns an engine that serves, or says why there is none.
+func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engine.Engine, *protocol.Exit) {
+	if !s.volume.Anonymous {
+		if _, err := s.signIn.Retrieve(ctx); err != nil {
+			return nil, failed(err)
+		}
+	}
+	config := s.engineConfig()
+	config.Region = s.network.settings.bucketRegion
+	if s.volume.Engine == v1alpha1.EngineRclone {
+		// rclone mounts whatever is wrong, and would send its queued uploads there.
+		if <-probe.start(ctx); probe.err != nil {
+			return nil, failed(probe.explain(""))
+		}
+		config.Region = probe.region
+	}
+	if err := s.prepare(&config); err != nil {
+		return nil, failed(fmt.Errorf("cannot prepare the engine: %w", err))
+	}
+	running, err := engine.Start(config, fuse)
+	_ = fuse.Close()
+	if err != nil {
+		return nil, failed(err)
+	}
+	if err := s.awaitReady(ctx, running, probe); err != nil {
+		running.Kill()
+		return nil, &protocol.Exit{Cause: err.Error(), LastLines: running.Exit().LastLines}
+	}
+	return running, nil
+}
+
+func (s *session) awaitReady(ctx context.Context, running *engine.Engine, probe *probe) error {
+	program := engine.Program(s.volume.Engine)
+	begun := time.Now()
+	slow, timeout := time.After(probeAfter), time.After(startTimeout)
+	var probed <-chan struct{}
+	var verdict <-chan time.Time
+	for {
+		select {
+		case <-running.Ready():
+			return nil
+		case <-running.Done():
+			return explainFailedStart(ctx, program, running, probe)
+		case <-slow:
+			probed = probe.start(ctx)
+		case <-probed:
+			// The probe cannot bind to the engine's interface, so it proves nothing there.
+			if probed = nil; probe.err != nil && !s.volume.Options.Has("bind") {
+				verdict = time.After(verdictAfter - time.Since(begun))
+			}
+		case <-verdict:
+			return probe.explain("")
+		case <-timeout:
+			return fmt.Errorf("%s did not start within %s; see the mount pod's log, and give it more CPU if it is throttled", program, startTimeout)
+		case <-ctx.Done():
+			return errors.New("the mount was given up before its engine had started")
+		}
+	}
+}
+
+func explainFailedStart(ctx context.Context, program string, running *engine.Engine, probe *probe) error {
+	complaint, badUsage := running.Complaint()
+	switch {
+	case complaint == "":
+		return errors.New(running.Exit().Cause)
+	case badUsage:
+		return fmt.Errorf("%s refused its options: %s; correct the volume's mountOptions", program, complaint)
+	}
+	if <-probe.start(ctx); probe.err != nil {
+		return probe.explain(program + ": " + complaint)
+	}
+	return fmt.Errorf("%s could not start: %s; check the volume's options against that reason", program, complaint)
+}
+
+// prepare starts the engine's servers and writes its files.
+func (s *session) prepare(config *engine.Config) error {
+	if err := errors.Join(os.RemoveAll(config.RunDir), os.MkdirAll(config.RunDir, 0o700)); err != nil {
+		return err
+	}
+	config.Env = s.network.settings.engineEnv(s.volume)
+	if !s.volume.Anonymous {
+		env, stop, err := serveCredentials(s.signIn)
+		if err != nil {
+			return err
+		}
+		s.closers = append(s.closers, stop)
+		config.Env = append(config.Env, env...)
+	}
+	roots := s.network.bundle()
+	if s.volume.StoreGuard {
+		g, err := s.startGuard()
+		if err != nil {
+			return err
+		}
+		roots = g.CA()
+		config.Env = append(config.Env, guardedEnv(g.ProxyURL(), s.volume)...)
+	} else {
+		config.Env = append(config.Env, s.network.settings.proxyEnv()...)
+	}
+	if roots == nil {
+		return nil
+	}
+	config.CABundle = filepath.Join(config.RunDir, "ca.crt")
+	return os.WriteFile(config.CABundle, roots, 0o600)
+}
+
+func (s *session) startGuard() (*guard.Guard, error) {
+	endpoint, err := url.Parse(s.volume.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	g, err := guard.Start(guard.Config{
+		Endpoint:  endpoint,
+		Transport: s.network,
+		Refused: func(operation guard.Operation) {
+			// mount-s3 logs a refused rename itself, with the file's name.
+			if operation == guard.Append {
+				s.reporter.notify(protocol.Notice{Kind: protocol.Refused, Message: engine.AppendRefused})
+			}
+		},
+		Failed: func(err error) { s.config.Log.Info("The store guard could not reach the store", "reason", err.Error()) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	password, _ := g.ProxyURL().User.Password()
+	s.signIn.hide(password)
+	s.closers = append(s.closers, g.Close)
+	return g, nil
+}

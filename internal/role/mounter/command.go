@@ -1,0 +1,45 @@
+// Package mounter sets up the role that runs in a mount pod.
+package mounter
+
+import (
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
+)
+
+// Command returns the subcommand "mounter".
+func Command() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mounter",
+		Short: "Run an engine on a FUSE descriptor from the node plugin (in a mount pod)",
+		Args:  cobra.NoArgs,
+	}
+	level := logging.AddFlag(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// The signals stay caught after the first, which a serving mounter outlives.
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+		defer stop()
+		// A spare idles on every node, so it gives back what starting the program took.
+		go debug.FreeOSMemory()
+		return mounter.Run(ctx, mounter.Config{
+			SocketDir:    names.SocketDir,
+			ScratchDir:   names.ScratchDir,
+			CacheDir:     names.CacheDir,
+			Environ:      os.Environ(),
+			UserAgent:    names.Binary + "/" + version.Version,
+			Output:       os.Stdout,
+			Log:          level.Setup(),
+			AbandonAfter: time.Minute,
+		})
+	}
+	return cmd
+}
