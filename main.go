@@ -7,6 +7,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/role/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/node"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/operator"
 )
@@ -17,6 +18,7 @@ func main() {
 		operator.Command(),
 		controller.Command(),
 		node.Command(),
+		mounter.Command(),
 
 		// Commands for people.
 		manifests.Command(),
