@@ -188,6 +188,11 @@ type MountPodReference struct {
 	// It is empty for the first.
 	// +optional
 	Cause string `json:"cause,omitempty"`
+
+	// Failures counts the pods in a row before this one that failed without having served.
+	// The wait before the next replacement grows with it.
+	// +optional
+	Failures int32 `json:"failures,omitempty"`
 }
 
 // MountPhase is where a mount is in its life.

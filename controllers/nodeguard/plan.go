@@ -27,6 +27,8 @@ const (
 	defaultMaxTainted  = "30%"
 )
 
+const causeWell = "the node plugin is ready and registered"
+
 // Snapshot is what Plan decides on.
 type Snapshot struct {
 	Cluster *v1alpha1.MountpointCluster
@@ -89,7 +91,7 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 			decision.Guarded++
 		}
 		if relief == "" && fault == "" {
-			relief = "the node plugin is ready and registered"
+			relief = causeWell
 		}
 		if relief != "" {
 			if HasTaint(node, names.TaintNotReady) {

@@ -54,6 +54,21 @@ type Needs struct {
 	ServiceAccountName string
 }
 
+// EphemeralCache returns a cache on a volume of the class, which goes with the pod.
+func EphemeralCache(storageClassName string, size resource.Quantity) *corev1.VolumeSource {
+	labels := names.ComponentMounter.Labels()
+	labels["s3.csi.aws.com/type"] = "local-ephemeral-cache" // As with AWS's driver, for selectors written for it.
+	return &corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{
+		ObjectMeta: metav1.ObjectMeta{Labels: labels},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			StorageClassName: &storageClassName,
+			VolumeMode:       new(corev1.PersistentVolumeFilesystem),
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
+		},
+	}}}
+}
+
 // FitsSpare reports whether a pod made for no volume in particular will do.
 func (n Needs) FitsSpare() bool {
 	return n.Cache == nil && n.ServiceAccountName == "" && len(n.Resources.Requests)+len(n.Resources.Limits) == 0

@@ -16,3 +16,18 @@ const (
 	ReasonCredentialsProblem = "CredentialsProblem"
 	ReasonWaitingForMountPod = "WaitingForMountPod"
 )
+
+// Reasons of the controller's events on a workload.
+const (
+	ReasonInvalidVolume         = "InvalidVolume"
+	ReasonVolumeWarning         = "VolumeWarning"
+	ReasonDuplicateHandle       = "DuplicateVolumeHandle"
+	ReasonInlineVolumesOff      = "InlineVolumesOff"
+	ReasonServiceAccountMissing = "ServiceAccountMissing"
+	ReasonDriverRemoved         = "DriverRemoved"
+	ReasonMountRefused          = "MountRefused"
+	ReasonMountPodProblem       = "MountPodProblem"
+	ReasonRescheduled           = "Rescheduled"
+	ReasonNotRescheduled        = "NotRescheduled"
+	ReasonUnsupportedGate       = "UnsupportedSchedulingGate"
+)

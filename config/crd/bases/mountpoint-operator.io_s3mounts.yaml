@@ -88,6 +88,12 @@ spec:
                       Cause says what became of the pod before this one, such as "mount pod mp-1 was evicted".
                       It is empty for the first.
                     type: string
+                  failures:
+                    description: |-
+                      Failures counts the pods in a row before this one that failed without having served.
+                      The wait before the next replacement grows with it.
+                    format: int32
+                    type: integer
                   name:
                     description: Name is the pod's name.
                     type: string

@@ -24,6 +24,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
@@ -99,6 +101,8 @@ func run(ctx context.Context, options Options) error {
 func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	return errors.Join(
 		addProbes(ctx, mgr),
+		mountpod.Setup(ctx, mgr, mountpod.Options{MounterImage: options.MounterImage, OpenShift: options.OpenShift}),
+		nodeguard.Setup(mgr, options.Namespace),
 		provisioner.Setup(mgr, provisioner.Options{Namespace: options.Namespace}),
 	)
 }

@@ -1,0 +1,197 @@
+package mountpod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+)
+
+// refusalRetry is how often a refused pod is offered again. No watch tells when a policy or a quota changes.
+const refusalRetry = 3 * time.Second
+
+// refusal is an error that only a person can mend, and that goes into spec.problem.
+type refusal struct{ error }
+
+// replacePod finds the mount a pod and writes the mount. With a spare, that is one read and two writes.
+func (p *pass) replacePod(ctx context.Context, mount *v1alpha1.S3Mount, v verdict) error {
+	current, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mount.Name)
+	if err != nil {
+		return err
+	}
+	if (current == nil) != (mount.ResourceVersion == "") || (current != nil && current.ResourceVersion != mount.ResourceVersion) {
+		return errStale
+	}
+	pod, err := p.findPod(ctx, mount)
+	if refused, ok := errors.AsType[refusal](err); ok {
+		mount.Spec.Problem = clip(refused.Error())
+		p.comeBackIn(refusalRetry)
+		return p.save(ctx, current, mount)
+	}
+	if err != nil {
+		return err
+	}
+	ref := &v1alpha1.MountPodReference{Name: pod.Name, UID: pod.UID, Cause: clip(v.cause), Failures: v.failures}
+	if err := p.assign(ctx, mount, ref); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Assigned a mount pod", "pod", pod.Name, "cause", v.cause)
+	return nil
+}
+
+// assign writes the mount with its new pod. The plugin often reports at just this moment, so after
+// a conflict the pod alone is set on the newer copy, and the workloads are left to the next pass.
+func (p *pass) assign(ctx context.Context, mount *v1alpha1.S3Mount, ref *v1alpha1.MountPodReference) error {
+	uid, generation := mount.UID, mount.Generation
+	first := true
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if !first {
+			fresh, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mount.Name)
+			if err != nil {
+				return err
+			}
+			if fresh == nil || fresh.UID != uid || fresh.Generation != generation {
+				return errStale
+			}
+			*mount = *fresh
+		}
+		first = false
+		mount.Spec.MountPod, mount.Spec.Problem = ref, ""
+		return p.save(ctx, nil, mount)
+	})
+}
+
+func (p *pass) findPod(ctx context.Context, mount *v1alpha1.S3Mount) (*corev1.Pod, error) {
+	if pod, err := p.adopt(ctx, mount); pod != nil || err != nil {
+		return pod, err
+	}
+	needs, err := needsOf(mount)
+	if err != nil {
+		return nil, refusal{err}
+	}
+	if needs.FitsSpare() {
+		if pod, err := p.claimSpare(ctx, mount); pod != nil || err != nil {
+			return pod, err
+		}
+	}
+	return p.createPod(ctx, mount, needs)
+}
+
+// adopt returns a pod that is the mount's already: one that an interrupted pass left unassigned,
+// or one that still serves after its S3Mount was deleted or its upgrade was taken back.
+func (p *pass) adopt(ctx context.Context, mount *v1alpha1.S3Mount) (*corev1.Pod, error) {
+	ref := mount.Spec.MountPod
+	for _, cached := range p.mountPods[mount.Name] {
+		if !usable(mount, cached) || (ref != nil && (cached.UID == ref.UID || !p.builder.Current(cached))) {
+			continue
+		}
+		pod, err := lookUp[corev1.Pod](ctx, p.live, cached.Namespace, cached.Name)
+		if err != nil || (usable(mount, pod) && pod.UID == cached.UID) {
+			return pod, err
+		}
+	}
+	return nil, nil
+}
+
+func (p *pass) spareFits(mount *v1alpha1.S3Mount) bool {
+	if needs, err := needsOf(mount); err != nil || !needs.FitsSpare() {
+		return false
+	}
+	spare := p.takeSpare()
+	if spare != nil {
+		p.spares <- spare
+	}
+	return spare != nil
+}
+
+// takeSpare returns a spare with today's image and settings that no other mount of this pass gets, or nil.
+func (p *pass) takeSpare() *corev1.Pod {
+	for {
+		select {
+		case spare := <-p.spares:
+			if p.builder.Current(spare) {
+				return spare
+			}
+		default:
+			return nil
+		}
+	}
+}
+
+func (p *pass) claimSpare(ctx context.Context, mount *v1alpha1.S3Mount) (*corev1.Pod, error) {
+	for spare := p.takeSpare(); spare != nil; spare = p.takeSpare() {
+		claimed := spare.DeepCopy()
+		mountpod.Dedicate(claimed, mount, p.node)
+		err := p.client.Patch(ctx, claimed, client.MergeFromWithOptions(spare, client.MergeFromWithOptimisticLock{}))
+		switch {
+		case err == nil:
+			return claimed, nil
+		case apierrors.IsConflict(err) || apierrors.IsNotFound(err): // Taken or gone.
+		case isRefusal(err):
+			log.FromContext(ctx).Error(err, "Could not claim a spare; making a pod instead", "pod", spare.Name)
+		default:
+			return nil, fmt.Errorf("claiming spare %s: %w", spare.Name, err)
+		}
+	}
+	return nil, nil
+}
+
+func (p *pass) createPod(ctx context.Context, mount *v1alpha1.S3Mount, needs mountpod.Needs) (*corev1.Pod, error) {
+	// The pod's name takes in the S3Mount's UID, to differ from a pod of an earlier S3Mount that is still ending.
+	if mount.UID == "" {
+		if err := p.save(ctx, nil, mount); err != nil {
+			return nil, err
+		}
+	}
+	pod := p.builder.Pod(mount, p.node, needs)
+	err := p.client.Create(ctx, pod)
+	if apierrors.IsAlreadyExists(err) {
+		existing, err := lookUp[corev1.Pod](ctx, p.live, pod.Namespace, pod.Name)
+		if err == nil && (existing == nil || existing.Labels[names.LabelMount] != mount.Name) {
+			err = errStale
+		}
+		return existing, err
+	}
+	if isRefusal(err) {
+		return nil, refusal{fmt.Errorf("its mount pod cannot be created: %w", err)}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("creating mount pod %s: %w", pod.Name, err)
+	}
+	return pod, nil
+}
+
+// isRefusal reports whether the API server said no. A webhook chooses its own status code, and one
+// that cannot be reached gives 500.
+func isRefusal(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && !apierrors.IsConflict(err) && !apierrors.IsTooManyRequests(err) &&
+		!apierrors.IsTimeout(err) && !apierrors.IsServerTimeout(err) && !apierrors.IsServiceUnavailable(err)
+}
+
+func needsOf(mount *v1alpha1.S3Mount) (mountpod.Needs, error) {
+	parsed, err := volume.Parse(mount.Spec.Source)
+	if err != nil {
+		return mountpod.Needs{}, err
+	}
+	needs := mountpod.Needs{Resources: parsed.Resources, ServiceAccountName: parsed.ServiceAccountName}
+	switch cache := parsed.Cache; {
+	case cache == nil:
+	case cache.Ephemeral != nil:
+		needs.Cache = mountpod.EphemeralCache(cache.Ephemeral.StorageClassName, cache.Ephemeral.Request)
+	default:
+		needs.Cache = &corev1.VolumeSource{EmptyDir: cache.EmptyDir}
+	}
+	return needs, nil
+}

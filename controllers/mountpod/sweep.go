@@ -1,0 +1,86 @@
+package mountpod
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+)
+
+// sweep deletes the mount's pods that have no part to play. backingOff keeps the assigned pod,
+// whose age times the wait.
+func (p *pass) sweep(ctx context.Context, mount *v1alpha1.S3Mount, backingOff bool) error {
+	var surplus []*corev1.Pod
+	for _, pod := range p.mountPods[mount.Name] {
+		if pod.DeletionTimestamp == nil && isSurplus(mount, pod, backingOff) {
+			surplus = append(surplus, pod)
+		}
+	}
+	if len(surplus) == 0 {
+		return nil
+	}
+	current, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mount.Name)
+	if err != nil {
+		return err
+	}
+	if current == nil || current.ResourceVersion != mount.ResourceVersion {
+		return errStale
+	}
+	return p.deletePods(ctx, surplus)
+}
+
+func isSurplus(mount *v1alpha1.S3Mount, pod *corev1.Pod, backingOff bool) bool {
+	switch ref := mount.Spec.MountPod; {
+	case ref == nil:
+		return false // It may yet be adopted.
+	case ref.UID == pod.UID:
+		return pod.UID == mount.Status.ReleasedPod && !backingOff
+	default:
+		// The old pod of an upgrade stays until the new one serves. Its deletion then waits for its open files.
+		return pod.UID != mount.Status.ServingPod || !usable(mount, pod)
+	}
+}
+
+// sweepOrphans deletes the pods of an S3Mount that does not exist.
+func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
+	nodeGone, err := p.nodeGone(ctx)
+	if err != nil {
+		return err
+	}
+	var orphans []*corev1.Pod
+	for _, pod := range p.mountPods[mountName] {
+		if pod.DeletionTimestamp == nil || nodeGone {
+			orphans = append(orphans, pod)
+		}
+	}
+	if len(orphans) == 0 {
+		return nil
+	}
+	mount, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mountName)
+	if err != nil {
+		return err
+	}
+	if mount != nil {
+		return errStale
+	}
+	if nodeGone {
+		// No kubelet is left to end the day's grace.
+		return p.deletePods(ctx, orphans, client.GracePeriodSeconds(0))
+	}
+	return p.deletePods(ctx, orphans)
+}
+
+func (p *pass) deletePods(ctx context.Context, pods []*corev1.Pod, options ...client.DeleteOption) error {
+	for _, pod := range pods {
+		err := p.client.Delete(ctx, pod.DeepCopy(), append(options, client.Preconditions{UID: &pod.UID})...)
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting mount pod %s: %w", pod.Name, err)
+		}
+		log.FromContext(ctx).V(1).Info("Deleted a mount pod", "pod", pod.Name)
+	}
+	return nil
+}
