@@ -21,6 +21,8 @@ var modes = map[string]mode{
 	"write":      write,
 	"write-loop": writeLoop,
 	"fork-write": forkWrite,
+	"first-read": firstRead,
+	"throughput": throughput,
 }
 
 func main() {

@@ -142,11 +142,15 @@ func writeLoop(flags *flag.FlagSet) func(context.Context) error {
 			writers.Go(func() {
 				for n := 0; writing.Err() == nil; n++ {
 					counts.record(w.write(fmt.Sprintf("%s-%s-%d-%d", *prefix, run, thread, n), *size))
-					time.Sleep(*interval)
+					select {
+					case <-time.After(*interval):
+					case <-writing.Done():
+					}
 				}
 			})
 		}
 		writers.Wait()
+		fmt.Println(data.End + time.Now().Format(time.RFC3339Nano))
 		return nil
 	}
 }

@@ -1,0 +1,52 @@
+// Package chaos runs a seeded schedule of faults under writing workloads. It needs root: run `make chaos`.
+package chaos
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/mountpoint-operator/mountpoint-operator/test/chaos/ledger"
+	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
+)
+
+var f = framework.New(framework.ClusterOptions{MaxRestartDelay: 10 * time.Second})
+
+func TestMain(m *testing.M) { framework.Main(m, "chaos-"+seedText()) }
+
+func TestChaos(t *testing.T) { framework.Run(t, "chaos with seed "+seedText()) }
+
+func seedText() string { return cmp.Or(os.Getenv("SEED"), "1") }
+
+var _ = It("keeps every acknowledged file, serves every workload and leaks nothing", func() {
+	seed, err := strconv.ParseUint(seedText(), 10, 64)
+	Expect(err).NotTo(HaveOccurred(), "SEED must be a number")
+	duration, err := time.ParseDuration(cmp.Or(os.Getenv("DURATION"), "5m"))
+	Expect(err).NotTo(HaveOccurred(), "DURATION must be a time such as 30m")
+
+	r := startRun(rand.New(rand.NewPCG(seed, 1)))
+	next, done := ledger.Schedule(seed), map[ledger.Action]int{}
+	for start := time.Now(); time.Since(start) < duration; {
+		step := next()
+		time.Sleep(step.Pause)
+		r.random = rand.New(rand.NewPCG(step.Seed, 0))
+		victim := r.act(step.Action)
+		if victim != "" {
+			done[step.Action]++
+		}
+		GinkgoWriter.Printf("%s %s: %s\n", time.Now().Format(time.TimeOnly), step.Action, cmp.Or(victim, "there was none"))
+		r.topUp()
+	}
+	AddReportEntry("actions", fmt.Sprint(done))
+
+	r.expectRecovery()
+	r.expectPromisedFiles()
+	r.expectNoLeaks()
+})
