@@ -156,7 +156,7 @@ var _ = Describe("A live mount", func() {
 		// With a file open, the workload's exit waits for the engine, and not even SIGKILL ends that.
 		stuck := f.StartPod("stuck", framework.OnNode(f.Node1), framework.Mount(volume), framework.NonRoot(),
 			framework.Workload("write", "-hold-until=/tmp/go", "open=1000"))
-		Eventually(f.TrySh).WithArguments(stuck, "test -e /tmp/go.waiting").Error().Should(Succeed())
+		Eventually(f.TrySh).WithArguments(stuck, "test -e /tmp/go.waiting").Should(BeEmpty())
 		engine := f.EngineProcess(f.MountPodOf(stuck))
 		engine.Signal(syscall.SIGSTOP)
 		f.WaitForEvent(stuck, names.ReasonEngineUnresponsive)

@@ -153,7 +153,7 @@ var _ = Describe("A dead mount", func() {
 		withPluginDown(func(mountPod *corev1.Pod) {
 			forceDelete(mountPod)
 			killMounter(mountPod)
-			Eventually(os.Stat).WithArguments(f.Node1.Path("/var/lib/kubelet/pods/" + string(mountPod.UID) + "/volumes/kubernetes.io~empty-dir/comm")).Error().Should(HaveOccurred())
+			Eventually(f.Node1.Path("/var/lib/kubelet/pods/" + string(mountPod.UID) + "/volumes/kubernetes.io~empty-dir/comm")).ShouldNot(BeADirectory())
 		})(f.MountPodOf(reader))
 		f.WaitForEvent(reader, "may be lost")
 	})
