@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cli"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
@@ -21,6 +22,11 @@ func main() {
 		mounter.Command(),
 
 		// Commands for people.
+		cli.StatusCommand(),
+		cli.ExplainCommand(),
+		cli.LogsCommand(),
+		cli.GatherCommand(),
+		cli.VersionCommand(),
 		manifests.Command(),
 	))
 }

@@ -7,6 +7,9 @@ const Binary = "mountpoint-operator"
 // DefaultNamespace is where the operator is installed unless told otherwise.
 const DefaultNamespace = "mountpoint-system"
 
+// DefaultDriver is the CSI driver's name unless spec.driverName gives another.
+const DefaultDriver = "s3.csi.aws.com"
+
 // Prefix starts every label, annotation and finalizer of the project.
 const Prefix = "mountpoint-operator.io/"
 
@@ -45,6 +48,8 @@ const (
 	Mounter = "mountpoint-mounter"
 	// Spare is the DaemonSet of idle mount pods.
 	Spare = "mountpoint-spare"
+	// MetricsReader is the role that may read metrics, and the account and token with which Prometheus does.
+	MetricsReader = "mountpoint-metrics-reader"
 )
 
 // Priority classes of mount pods.

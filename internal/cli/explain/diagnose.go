@@ -1,0 +1,142 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/duration"
+)
+
+// finding is what a check makes of one link. The zero value means that there is nothing to look at.
+type finding struct {
+	state              State
+	detail             string
+	reason, cause, fix string
+}
+
+func fine(format string, args ...any) finding {
+	return finding{state: OK, detail: fmt.Sprintf(format, args...)}
+}
+
+func waiting(format string, args ...any) finding {
+	return finding{state: Waiting, detail: fmt.Sprintf(format, args...)}
+}
+
+func broken(reason, cause, fix string) finding {
+	return finding{state: Broken, detail: reason, reason: reason, cause: cause, fix: fix}
+}
+
+// brokenBy is for the driver's own messages, which read "cause; fix". Others get the given fix.
+func brokenBy(reason, message, fix string) finding {
+	if i := strings.LastIndex(message, "; "); i >= 0 {
+		return broken(reason, message[:i], message[i+2:])
+	}
+	return broken(reason, message, fix)
+}
+
+func unseen(err error) finding {
+	if apierrors.IsForbidden(err) {
+		return finding{state: Hidden, detail: "you may not read it"}
+	}
+	return finding{state: Unread, detail: err.Error()}
+}
+
+// inquiry follows one volume of one pod.
+type inquiry struct {
+	*Use
+	evidence *Evidence
+	now      time.Time
+	chain    Chain
+	// pod is nil for a claim that no pod uses.
+	pod *corev1.Pod
+	// told is what the pod's events say about the volume, most telling first.
+	told []testimony
+}
+
+// Diagnose judges the evidence.
+func Diagnose(e *Evidence, now time.Time) *Report {
+	r := &Report{Object: e.Object, Namespace: e.Namespace, Verdict: Unknown, Volumes: []Chain{}}
+	for _, use := range e.S3Uses() {
+		r.Volumes = append(r.Volumes, follow(e, use, now))
+	}
+	order := []Verdict{Problem, Unknown, Healthy}
+	slices.SortStableFunc(r.Volumes, func(a, b Chain) int { return slices.Index(order, a.Verdict) - slices.Index(order, b.Verdict) })
+	subject := e.Object + " in namespace " + e.Namespace
+	if len(r.Volumes) == 0 {
+		r.Summary = subject + " uses no volume of this driver."
+		return r
+	}
+	switch worst := r.Volumes[0]; worst.Verdict {
+	case Problem:
+		r.Verdict, r.Summary = Problem, fmt.Sprintf("%s has a problem: %s.", subject, worst.Reason)
+	case Unknown:
+		r.Summary = subject + " shows no problem, but its storage is not known to work yet."
+	case Healthy:
+		r.Verdict, r.Summary = Healthy, subject+" is healthy."
+		if worst.has(Hidden) {
+			r.Summary = subject + " is healthy, as far as your rights show."
+		}
+		if e.Claim == nil && !started(e.Workloads[0].Pod) {
+			r.Summary = subject + " has not started, but its S3 volumes are healthy."
+		}
+	}
+	return r
+}
+
+func follow(e *Evidence, use *Use, now time.Time) Chain {
+	q := &inquiry{Use: use, evidence: e, now: now, chain: Chain{Volume: use.Volume.Name, Verdict: Healthy}}
+	if use.Workload != nil {
+		q.pod, q.chain.Pod = use.Workload.Pod, use.Workload.Pod.Name
+		q.told = q.testimonies()
+	}
+	for _, link := range []struct {
+		name  string
+		check func() finding
+	}{
+		{LinkPod, q.checkPod}, {LinkDriver, q.checkDriver}, {LinkClaim, q.checkClaim}, {LinkVolume, q.checkVolume},
+		{LinkPlugin, q.checkPlugin}, {LinkMount, q.checkMount}, {LinkMountPod, q.checkMountPod}, {LinkEngine, q.checkEngine},
+	} {
+		found := link.check()
+		if found.state == Hidden {
+			found = q.toldOr(link.name, found)
+		}
+		if found.state != "" {
+			q.chain.Links = append(q.chain.Links, Link{Name: link.name, State: found.state, Detail: found.detail})
+		}
+		if found.state == Broken {
+			q.chain.Verdict, q.chain.Reason, q.chain.Cause, q.chain.Fix = Problem, found.reason, found.cause, found.fix
+			break
+		}
+	}
+	if q.chain.Verdict == Healthy && (q.chain.has(Waiting) || q.chain.has(Unread) || q.Claim.Err != nil) {
+		q.chain.Verdict = Unknown
+	}
+	if mount := q.Mount.Value; mount != nil && mount.Status.Identity != "" {
+		q.chain.Identity = mount.Status.Identity
+	}
+	q.addHistory()
+	return q.chain
+}
+
+func (c *Chain) has(state State) bool {
+	return slices.ContainsFunc(c.Links, func(link Link) bool { return link.State == state })
+}
+
+func (q *inquiry) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(q.chain.Notes, text) {
+		q.chain.Notes = append(q.chain.Notes, text)
+	}
+}
+
+func (q *inquiry) ago(t time.Time) string {
+	return duration.HumanDuration(max(q.now.Sub(t), 0)) + " ago"
+}
+
+// onNode reports whether the volume should now be mounted on a node.
+func (q *inquiry) onNode() bool {
+	return q.pod != nil && q.Workload.Host != nil && !finished(q.pod) && (q.Volume.CSI != nil || q.bound() || q.Claim.Err != nil)
+}

@@ -1,0 +1,224 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+)
+
+// recent is how long an engine's failure counts. It is also how long clusters keep events by default.
+const recent = time.Hour
+
+const (
+	reasonOutOfMemory   = "EngineOutOfMemory"
+	reasonSecretMissing = "SecretMissing"
+
+	fixOutOfMemory = "raise the volume attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources, and restart the pod"
+	fixReadLog     = `an admin can read the engine's log with "kubectl mountpoint logs"`
+	kubeletFailed  = "FailedMount"
+)
+
+// testimony is a problem that an event reports, and the link that it is about.
+type testimony struct {
+	finding
+	link  string
+	event corev1.Event
+	// vague marks a timeout, which follows any cause and says less than the event that names it.
+	vague bool
+}
+
+// toldOr returns the most telling problem that events report for a link, or else otherwise.
+// With reasons, only those count.
+func (q *inquiry) toldOr(link string, otherwise finding, reasons ...string) finding {
+	for _, t := range q.told {
+		if t.link == link && (len(reasons) == 0 || slices.Contains(reasons, t.reason)) {
+			found := t.finding
+			found.detail += ", reported " + q.ago(view.EventTime(&t.event))
+			return found
+		}
+	}
+	return otherwise
+}
+
+// events returns the pod's events that may be about this volume, newest first.
+func (q *inquiry) events() []corev1.Event {
+	if q.Workload == nil || q.Workload.Events.Value == nil {
+		return nil
+	}
+	var events []corev1.Event
+	for _, event := range slices.Backward(*q.Workload.Events.Value) {
+		if q.concerns(event.Message) {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// concerns reports whether a message is about this volume, or about none in particular. The volume
+// that it quotes first is its subject, as a file's name may follow.
+func (q *inquiry) concerns(message string) bool {
+	subject, first := "", len(message)
+	consider := func(name string) {
+		if i := strings.Index(message, strconv.Quote(name)); i >= 0 && i < first {
+			subject, first = name, i
+		}
+	}
+	for _, volume := range q.pod.Spec.Volumes {
+		consider(volume.Name)
+	}
+	for _, use := range q.Workload.Uses {
+		consider(use.sourceName())
+	}
+	return subject == "" || subject == q.sourceName() || subject == q.Volume.Name || q.isDuplicate(message)
+}
+
+// isDuplicate spots the warning that names two volumes, and is about both.
+func (q *inquiry) isDuplicate(message string) bool {
+	return strings.Contains(message, "volumeHandle") && strings.Contains(message, strconv.Quote(q.sourceName()))
+}
+
+func (q *inquiry) testimonies() []testimony {
+	if started(q.pod) || q.published() {
+		return q.sinceMounting()
+	}
+	// Only the latest cause holds: the ones before it may have been mended.
+	var latest *testimony
+	for _, event := range q.events() {
+		t, ok := whyNotMounted(event)
+		if ok && (latest == nil || latest.vague && !t.vague || restates(latest.event, event)) {
+			latest = &t
+		}
+	}
+	if latest == nil {
+		return nil
+	}
+	return []testimony{*latest}
+}
+
+// restates reports whether the kubelet's event repeats the driver's own, which has the more exact reason.
+func restates(kubelet, own corev1.Event) bool {
+	_, cause, found := strings.Cut(kubelet.Message, " desc = ")
+	return kubelet.Reason == kubeletFailed && own.Reason != kubeletFailed && found && strings.Contains(own.Message, cause)
+}
+
+// sinceMounting returns what has gone wrong with a volume that the pod has, the gravest first.
+func (q *inquiry) sinceMounting() []testimony {
+	lasting := []string{names.ReasonRepairFailed, names.ReasonWaitingForMountPod, names.ReasonEngineUnresponsive}
+	gravity := slices.Concat([]string{names.ReasonRepairImpossible}, lasting,
+		[]string{reasonOutOfMemory, names.ReasonEngineCrashLoop, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused})
+	var told []testimony
+	var mended time.Time
+	for _, event := range q.events() {
+		if event.Reason == names.ReasonMountRepaired || event.Reason == names.ReasonMountMoved {
+			mended = cmp.Or(mended, view.EventTime(&event))
+		}
+	}
+	for _, event := range q.events() {
+		found := pluginFinding(event.Reason, event.Message)
+		over := slices.Contains(lasting, event.Reason) && (finished(q.pod) || !mended.Before(view.EventTime(&event)))
+		if slices.Contains(gravity, found.reason) && !over && q.now.Sub(view.EventTime(&event)) <= recent {
+			told = append(told, testimony{finding: found, link: LinkEngine, event: event})
+		}
+	}
+	slices.SortStableFunc(told, func(a, b testimony) int { return slices.Index(gravity, a.reason) - slices.Index(gravity, b.reason) })
+	return told
+}
+
+func outOfMemory(cause string) bool { return strings.Contains(cause, "OOMKilled") }
+
+// pluginFinding reads a node plugin's reason and message, from an event or an S3Mount's status.
+func pluginFinding(reason, message string) finding {
+	switch reason {
+	case names.ReasonMountRepaired:
+		if outOfMemory(message) {
+			return broken(reasonOutOfMemory, "the engine was killed for lack of memory. "+message, fixOutOfMemory)
+		}
+		return finding{}
+	case names.ReasonRepairImpossible:
+		return broken(reason, message, "recreate the pod")
+	case names.ReasonRepairFailed:
+		return broken(reason, message, "remove that cause; the repair then goes ahead by itself")
+	case names.ReasonUploadsLost:
+		return broken(reason, message, "check the bucket, and write the missing files again")
+	case names.ReasonEngineUnresponsive, names.ReasonEngineCrashLoop:
+		return broken(reason, message, fixReadLog)
+	case names.ReasonWaitingForMountPod:
+		return broken(reason, message, fixAskStatus)
+	default:
+		return brokenBy(reason, message, fixReadLog)
+	}
+}
+
+// whyNotMounted reads an event on a pod that waits for the volume.
+func whyNotMounted(event corev1.Event) (testimony, bool) {
+	t := testimony{event: event, link: LinkEngine}
+	switch event.Reason {
+	case names.ReasonMountFailed:
+		t.finding = pluginFinding(event.Reason, event.Message)
+	case kubeletFailed:
+		return kubeletTestimony(event)
+	default:
+		return t, false
+	}
+	return t, true
+}
+
+func kubeletTestimony(event corev1.Event) (testimony, bool) {
+	t, message := testimony{event: event}, event.Message
+	has := func(text string) bool { return strings.Contains(message, text) }
+	_, answer, answered := strings.Cut(message, " desc = ")
+	switch {
+	case !has("MountVolume."):
+		return t, false // such as the timeout that lists all unmounted volumes
+	case has("failed to find the secret"):
+		cause := message[strings.Index(message, "failed to find the secret"):]
+		t.link, t.finding = LinkVolume, broken(reasonSecretMissing, "the kubelet "+cause,
+			"create that Secret, or correct the volume's nodePublishSecretRef; the kubelet tries again within two minutes")
+	case has("not found in the list of registered CSI drivers") || has("connection error") || has("error reading from server"):
+		t.link, t.finding = LinkPlugin, broken(reasonPluginDown, "the kubelet cannot reach the node plugin, which is down or not installed: "+message, fixAskStatus)
+	case has("code = InvalidArgument"):
+		t.link, t.finding = LinkVolume, brokenBy("InvalidVolume", answer, "correct the volume")
+	case answered:
+		t.link, t.finding = LinkEngine, brokenBy(names.ReasonMountFailed, answer, fixAskStatus)
+		t.vague = has("code = DeadlineExceeded") || has("code = Unavailable") || has("code = Aborted")
+	default:
+		t.link, t.finding = LinkEngine, broken(names.ReasonMountFailed, message, fixAskStatus)
+	}
+	return t, true
+}
+
+// addHistory notes what is worth knowing beside the cause.
+func (q *inquiry) addHistory() {
+	const most = 5
+	if q.pod == nil {
+		return
+	}
+	var history []corev1.Event
+	for _, event := range q.events() {
+		switch event.Reason {
+		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost:
+			if q.chain.Cause == "" || !strings.Contains(event.Message, q.chain.Cause) && !strings.Contains(q.chain.Cause, event.Message) {
+				history = append(history, event)
+			}
+		}
+	}
+	for _, event := range history[:min(len(history), most)] {
+		q.note("%s: %s", q.ago(view.EventTime(&event)), event.Message)
+	}
+	if q.chain.Verdict == Problem || started(q.pod) {
+		return
+	}
+	for _, event := range slices.Backward(*cmp.Or(q.Workload.Events.Value, &[]corev1.Event{})) {
+		if event.Type == corev1.EventTypeWarning {
+			q.note("The pod's last warning, %s: %s", q.ago(view.EventTime(&event)), event.Message)
+			return
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+)
+
+const reasonPluginDown = "NodePluginDown"
+
+func (q *inquiry) published() bool {
+	return q.Mount.Value != nil && slices.Contains(q.Mount.Value.Status.Published, q.pod.UID)
+}
+
+func (q *inquiry) checkPlugin() finding {
+	if !q.onNode() {
+		return finding{}
+	}
+	host, node := q.Workload.Host, q.pod.Spec.NodeName
+	if err := cmp.Or(host.Node.Err, host.Plugin.Err, host.CSINode.Err); err != nil {
+		return unseen(err)
+	}
+	plugin := host.Plugin.Value
+	var found finding
+	switch {
+	case host.Node.Missing() || !mountpod.NodeReady(host.Node.Value):
+		return broken("NodeNotReady", fmt.Sprintf("node %s is not Ready", node), "mend the node, or delete the pod so that it runs on another")
+	case plugin == nil:
+		cause := fmt.Sprintf("no node plugin runs on node %s", node)
+		if trouble := q.unitTrouble(conditionPlugin); trouble != "" {
+			cause += ": " + trouble
+		}
+		found = broken(reasonPluginDown, cause, "check that spec.node's nodeSelector, affinity and tolerations admit the node, or run the pod on another")
+	case !mountpod.Ready(plugin):
+		found = broken(reasonPluginDown, fmt.Sprintf("the node plugin %s on node %s is not ready: %s", plugin.Name, node, view.Trouble(plugin)),
+			fmt.Sprintf(`see "kubectl -n %s describe pod %s" and its log`, plugin.Namespace, plugin.Name))
+	case !view.Registered(host.CSINode.Value, q.evidence.Cluster.Value.Spec.DriverName):
+		found = broken(reasonPluginDown, fmt.Sprintf("the node plugin %s is not registered with the kubelet of node %s", plugin.Name, node),
+			"check that spec.node.kubeletDir is the kubelet's root directory, and read the plugin's log")
+	default:
+		return fine("%s", plugin.Name)
+	}
+	if started(q.pod) {
+		q.note("A mount keeps working without its plugin, but is not repaired and gets no fresh credentials.")
+	}
+	return found
+}
+
+func (q *inquiry) checkMount() finding {
+	switch mount := q.Mount.Value; {
+	case !q.onNode():
+		return finding{}
+	case q.Mount.Err != nil:
+		return unseen(q.Mount.Err)
+	case mount == nil && started(q.pod):
+		return waiting("the pod runs without an S3Mount, so another driver may have mounted the volume")
+	case mount == nil:
+		return q.controllerDownOr(q.toldOr(LinkMount, waiting("the controller has made no S3Mount yet")))
+	case len(mount.Spec.Workloads) > 1:
+		return fine("%s, shared by %d pods", mount.Name, len(mount.Spec.Workloads))
+	default:
+		return fine("%s", mount.Name)
+	}
+}
+
+func (q *inquiry) checkMountPod() finding {
+	switch mount, pod := q.Mount.Value, q.MountPod.Value; {
+	case !q.onNode() || q.Mount.Missing():
+		return finding{}
+	case mount != nil && mount.Spec.Problem != "":
+		return mountPodProblem(mount.Spec.Problem)
+	case q.MountPod.Err != nil:
+		return unseen(q.MountPod.Err)
+	case pod == nil:
+		return q.controllerDownOr(waiting("the controller has assigned none yet"))
+	case mount.Status.ServingPod == pod.UID || mountpod.Ready(pod):
+		return fine("%s/%s", pod.Namespace, pod.Name)
+	default:
+		return waiting("%s/%s is not ready: %s", pod.Namespace, pod.Name, view.Trouble(pod))
+	}
+}
+
+// mountPodProblem adds a fix to the scheduler's, the kubelet's or admission's words.
+func mountPodProblem(message string) finding {
+	for _, sign := range []string{"Too many pods", "Insufficient ", "OutOf"} {
+		if strings.Contains(message, sign) {
+			return broken("NodeFull", message,
+				"make room on the node, lower the mount pod's requests, or delete the pod so that it runs on another; spec.mountPods.whenNodeFull: Reschedule does that by itself")
+		}
+	}
+	return broken("NoMountPod", message, "correct spec.mountPods in the MountpointCluster, or the volume's mountpointPod and mountpointContainer attributes")
+}
+
+func (q *inquiry) checkEngine() finding {
+	switch mount := q.Mount.Value; {
+	case q.pod == nil:
+		return finding{}
+	case q.Workload.Events.Err != nil && mount == nil:
+		return finding{state: Unread, detail: q.Workload.Events.Err.Error()}
+	case mount != nil:
+		return q.checkReportedEngine(mount)
+	case finished(q.pod):
+		return q.toldOr(LinkEngine, fine("no trouble was reported while the pod ran"))
+	case !q.onNode() || q.Mount.Missing():
+		return finding{}
+	case started(q.pod):
+		return q.toldOr(LinkEngine, fine("the pod has its volumes, and no trouble is reported"))
+	default:
+		return q.toldOr(LinkEngine, waiting("the pod has not started, and no trouble is reported"))
+	}
+}
+
+// checkReportedEngine goes by the plugin's report, and by events for what that does not hold.
+func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
+	status, failure := mount.Status, mount.Status.LastFailure
+	ownFailure := failure != nil && q.now.Sub(failure.Time.Time) <= recent && !failure.Time.Before(&q.pod.CreationTimestamp)
+	if failure != nil && (ownFailure || status.Phase != v1alpha1.MountMounted) {
+		q.chain.LastLines = failure.LastLines
+	}
+	switch {
+	case status.Reason != "" && status.Reason != names.ReasonRepairImpossible: // that one is told to the pods that it concerns
+		return pluginFinding(status.Reason, status.Message)
+	case ownFailure && outOfMemory(failure.Cause):
+		return broken(reasonOutOfMemory, fmt.Sprintf("the engine was killed for lack of memory %s: %s", q.ago(failure.Time.Time), failure.Cause), fixOutOfMemory)
+	case status.Phase == v1alpha1.MountRepairing:
+		return broken("Repairing", "the engine has ended, and the mount is being repaired", "wait a few seconds; files that were open must be opened again")
+	case !q.published() && started(q.pod) && q.pod.DeletionTimestamp == nil && !finished(q.pod):
+		return waiting("this driver has not mounted the volume for the running pod, so another may have")
+	case !q.published() && !started(q.pod) && status.Phase == v1alpha1.MountMounted:
+		return waiting("%s serves, and the kubelet has yet to ask for the volume; it tries every two minutes at most", mount.Spec.Source.Engine)
+	case !q.published() && !started(q.pod):
+		return q.toldOr(LinkEngine, waiting("%s is starting", mount.Spec.Source.Engine))
+	case q.Workload.Events.Err != nil:
+		return finding{state: Unread, detail: q.Workload.Events.Err.Error()}
+	default:
+		return q.toldOr(LinkEngine, fine("%s is serving", mount.Spec.Source.Engine),
+			names.ReasonRepairImpossible, reasonOutOfMemory, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused)
+	}
+}
