@@ -307,6 +307,10 @@ rules:
   - list
   - patch
   - watch
+- nonResourceURLs:
+  - /metrics
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -344,6 +348,15 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - mountpoint-metrics-reader
+  resources:
+  - secrets
+  verbs:
+  - delete
+  - patch
 - apiGroups:
   - ""
   resourceNames:
@@ -393,6 +406,28 @@ rules:
   - delete
   - get
   - update
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - podmonitors
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - prometheusrules
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - policy
   resources:

@@ -136,7 +136,7 @@ func (p *pass) scraper() (*corev1.ServiceAccount, *rbacv1.ClusterRoleBinding, *c
 	token := &corev1.Secret{ObjectMeta: objectMeta(names.ComponentOperator, p.Namespace, name), Type: corev1.SecretTypeServiceAccountToken}
 	token.Annotations = map[string]string{corev1.ServiceAccountNameKey: name}
 	return &corev1.ServiceAccount{ObjectMeta: objectMeta(names.ComponentOperator, p.Namespace, name), AutomountServiceAccountToken: new(false)},
-		&rbacv1.ClusterRoleBinding{ObjectMeta: objectMeta(names.ComponentOperator, "", name), RoleRef: roleRef("ClusterRole", name), Subjects: p.subjects(name)},
+		&rbacv1.ClusterRoleBinding{ObjectMeta: objectMeta(names.ComponentOperator, "", name), RoleRef: roleRef("ClusterRole", name), Subjects: subjects(p.Namespace, name)},
 		token
 }
 

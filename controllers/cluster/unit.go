@@ -33,6 +33,7 @@ func units() []resourceManager {
 		mountPodReconciler{},
 		nodeProtection{},
 		storageClasses{},
+		monitoring{},
 		usageGuard{},
 	}
 }

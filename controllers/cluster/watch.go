@@ -145,7 +145,7 @@ func (r *Reconciler) SetupWithManager(mgr manager.Manager) error {
 	for _, kind := range all {
 		b = b.Watches(kind.object, startPassAfter(kind.delay))
 	}
-	return b.Complete(r)
+	return b.WatchesRawSource(watchMonitoring(mgr, r.Config.Namespace)).Complete(r)
 }
 
 func startPassAfter(delay time.Duration) handler.Funcs {

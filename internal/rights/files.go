@@ -58,6 +58,7 @@ func page() []byte {
 			out.WriteString(right.row())
 		}
 	}
+	fmt.Fprintf(&out, "\n## Metrics reader\n\nService account `%s`, made for the PodMonitor. It may `get` the non-resource URL `/metrics`.\n", names.MetricsReader)
 	return out.Bytes()
 }
 

@@ -103,5 +103,13 @@ func OperatorRules(scope Scope) []rbacv1.PolicyRule {
 	slices.SortFunc(rules, func(a, b rbacv1.PolicyRule) int {
 		return slices.Compare(slices.Concat(a.APIGroups, a.Resources, a.ResourceNames), slices.Concat(b.APIGroups, b.Resources, b.ResourceNames))
 	})
+	if scope == Cluster {
+		rules = append(rules, ReadMetrics())
+	}
 	return rules
+}
+
+// ReadMetrics is the one right of the account with which Prometheus scrapes.
+func ReadMetrics() rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}
 }

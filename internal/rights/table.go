@@ -143,6 +143,10 @@ func operatorRights() []Right {
 			Reason: "Check the Secrets that the spec names, and make the one for the self-signed certificate."},
 		{Scope: OperatorNamespace, Group: core, Resources: "secrets", Names: names.WebhookSecret, Verbs: "update patch delete",
 			Reason: "Renew and remove the self-signed certificate."},
+		{Scope: OperatorNamespace, Group: "monitoring.coreos.com", Resources: "podmonitors prometheusrules", Verbs: manage,
+			Reason: "Have Prometheus scrape the driver and alert on it."},
+		{Scope: OperatorNamespace, Group: core, Resources: "secrets", Names: names.MetricsReader, Verbs: "patch delete",
+			Reason: "Make and remove the token with which Prometheus scrapes."},
 		{Scope: OperatorNamespace, Group: leases, Resources: "leases", Verbs: "get create update delete",
 			Reason: "Elect a leader, and remove the controller's lease in a teardown."},
 	}, metricsRights()...)
