@@ -85,3 +85,15 @@ test-e2e-long: ## Run the end-to-end specs that take minutes each.
 .PHONY: test-e2e-strict
 test-e2e-strict: ## Run the end-to-end suite alone on the machine, holding it to exact time limits.
 	$(MAKE) test-e2e STRICT=1 PROCS=1
+
+.PHONY: bench
+bench: ## Print the benchmarks' figures; docs/performance.md has the settings.
+	$(GINKGO) --timeout=4h --seed=1 --fail-on-empty --silence-skips --label-filter="$$LABELS" \
+		$${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/bench
+
+SEED ?= 1
+DURATION ?= 5m
+
+.PHONY: chaos
+chaos: ## Inject faults under writing workloads, as in `make chaos SEED=2 DURATION=30m`.
+	SEED=$(SEED) DURATION=$(DURATION) $(GINKGO) -v --timeout=48h --fail-on-empty $(GINKGOFLAGS) ./test/chaos
