@@ -138,5 +138,12 @@ func (q *inquiry) ago(t time.Time) string {
 
 // onNode reports whether the volume should now be mounted on a node.
 func (q *inquiry) onNode() bool {
-	return q.pod != nil && q.Workload.Host != nil && !finished(q.pod) && (q.Volume.CSI != nil || q.bound() || q.Claim.Err != nil)
+	if q.pod == nil || q.Workload.Host == nil || finished(q.pod) {
+		return false
+	}
+	// The kubelet leaves out a volume that no container mounts.
+	wanted := slices.ContainsFunc(slices.Concat(q.pod.Spec.InitContainers, q.pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == q.Volume.Name })
+	})
+	return wanted && (q.Volume.CSI != nil || q.bound() || q.Claim.Err != nil)
 }

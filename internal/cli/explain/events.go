@@ -16,15 +16,6 @@ import (
 // recent is how long an engine's failure counts. It is also how long clusters keep events by default.
 const recent = time.Hour
 
-const (
-	reasonOutOfMemory   = "EngineOutOfMemory"
-	reasonSecretMissing = "SecretMissing"
-
-	fixOutOfMemory = "raise the volume attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources, and restart the pod"
-	fixReadLog     = `an admin can read the engine's log with "kubectl mountpoint logs"`
-	kubeletFailed  = "FailedMount"
-)
-
 // testimony is a problem that an event reports, and the link that it is about.
 type testimony struct {
 	finding
@@ -76,12 +67,14 @@ func (q *inquiry) concerns(message string) bool {
 	for _, use := range q.Workload.Uses {
 		consider(use.sourceName())
 	}
-	return subject == "" || subject == q.sourceName() || subject == q.Volume.Name || q.isDuplicate(message)
+	return subject == "" || subject == q.sourceName() || subject == q.Volume.Name
 }
 
-// isDuplicate spots the warning that names two volumes, and is about both.
-func (q *inquiry) isDuplicate(message string) bool {
-	return strings.Contains(message, "volumeHandle") && strings.Contains(message, strconv.Quote(q.sourceName()))
+// namesSibling reports whether a message names another volume of the pod.
+func (q *inquiry) namesSibling(message string) bool {
+	return slices.ContainsFunc(q.Workload.Uses, func(other *Use) bool {
+		return other.sourceName() != q.sourceName() && strings.Contains(message, strconv.Quote(other.sourceName()))
+	})
 }
 
 func (q *inquiry) testimonies() []testimony {
@@ -91,7 +84,7 @@ func (q *inquiry) testimonies() []testimony {
 	// Only the latest cause holds: the ones before it may have been mended.
 	var latest *testimony
 	for _, event := range q.events() {
-		t, ok := whyNotMounted(event)
+		t, ok := q.whyNotMounted(event)
 		if ok && (latest == nil || latest.vague && !t.vague || restates(latest.event, event)) {
 			latest = &t
 		}
@@ -131,69 +124,6 @@ func (q *inquiry) sinceMounting() []testimony {
 	return told
 }
 
-func outOfMemory(cause string) bool { return strings.Contains(cause, "OOMKilled") }
-
-// pluginFinding reads a node plugin's reason and message, from an event or an S3Mount's status.
-func pluginFinding(reason, message string) finding {
-	switch reason {
-	case names.ReasonMountRepaired:
-		if outOfMemory(message) {
-			return broken(reasonOutOfMemory, "the engine was killed for lack of memory. "+message, fixOutOfMemory)
-		}
-		return finding{}
-	case names.ReasonRepairImpossible:
-		return broken(reason, message, "recreate the pod")
-	case names.ReasonRepairFailed:
-		return broken(reason, message, "remove that cause; the repair then goes ahead by itself")
-	case names.ReasonUploadsLost:
-		return broken(reason, message, "check the bucket, and write the missing files again")
-	case names.ReasonEngineUnresponsive, names.ReasonEngineCrashLoop:
-		return broken(reason, message, fixReadLog)
-	case names.ReasonWaitingForMountPod:
-		return broken(reason, message, fixAskStatus)
-	default:
-		return brokenBy(reason, message, fixReadLog)
-	}
-}
-
-// whyNotMounted reads an event on a pod that waits for the volume.
-func whyNotMounted(event corev1.Event) (testimony, bool) {
-	t := testimony{event: event, link: LinkEngine}
-	switch event.Reason {
-	case names.ReasonMountFailed:
-		t.finding = pluginFinding(event.Reason, event.Message)
-	case kubeletFailed:
-		return kubeletTestimony(event)
-	default:
-		return t, false
-	}
-	return t, true
-}
-
-func kubeletTestimony(event corev1.Event) (testimony, bool) {
-	t, message := testimony{event: event}, event.Message
-	has := func(text string) bool { return strings.Contains(message, text) }
-	_, answer, answered := strings.Cut(message, " desc = ")
-	switch {
-	case !has("MountVolume."):
-		return t, false // such as the timeout that lists all unmounted volumes
-	case has("failed to find the secret"):
-		cause := message[strings.Index(message, "failed to find the secret"):]
-		t.link, t.finding = LinkVolume, broken(reasonSecretMissing, "the kubelet "+cause,
-			"create that Secret, or correct the volume's nodePublishSecretRef; the kubelet tries again within two minutes")
-	case has("not found in the list of registered CSI drivers") || has("connection error") || has("error reading from server"):
-		t.link, t.finding = LinkPlugin, broken(reasonPluginDown, "the kubelet cannot reach the node plugin, which is down or not installed: "+message, fixAskStatus)
-	case has("code = InvalidArgument"):
-		t.link, t.finding = LinkVolume, brokenBy("InvalidVolume", answer, "correct the volume")
-	case answered:
-		t.link, t.finding = LinkEngine, brokenBy(names.ReasonMountFailed, answer, fixAskStatus)
-		t.vague = has("code = DeadlineExceeded") || has("code = Unavailable") || has("code = Aborted")
-	default:
-		t.link, t.finding = LinkEngine, broken(names.ReasonMountFailed, message, fixAskStatus)
-	}
-	return t, true
-}
-
 // addHistory notes what is worth knowing beside the cause.
 func (q *inquiry) addHistory() {
 	const most = 5
@@ -203,7 +133,11 @@ func (q *inquiry) addHistory() {
 	var history []corev1.Event
 	for _, event := range q.events() {
 		switch event.Reason {
-		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost:
+		case names.ReasonVolumeWarning:
+			if q.evidence.Cluster.Err != nil { // otherwise the volume itself has been read
+				history = append(history, event)
+			}
+		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonNotRescheduled:
 			if q.chain.Cause == "" || !strings.Contains(event.Message, q.chain.Cause) && !strings.Contains(q.chain.Cause, event.Message) {
 				history = append(history, event)
 			}

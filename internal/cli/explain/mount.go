@@ -90,11 +90,12 @@ func (q *inquiry) checkMountPod() finding {
 func mountPodProblem(message string) finding {
 	for _, sign := range []string{"Too many pods", "Insufficient ", "OutOf"} {
 		if strings.Contains(message, sign) {
-			return broken("NodeFull", message,
+			cause, _, _ := strings.Cut(message, "; make room")
+			return broken("NodeFull", cause,
 				"make room on the node, lower the mount pod's requests, or delete the pod so that it runs on another; spec.mountPods.whenNodeFull: Reschedule does that by itself")
 		}
 	}
-	return broken("NoMountPod", message, "correct spec.mountPods in the MountpointCluster, or the volume's mountpointPod and mountpointContainer attributes")
+	return broken(names.ReasonMountPodProblem, message, "correct spec.mountPods in the MountpointCluster, or the volume's mountpointPod and mountpointContainer attributes")
 }
 
 func (q *inquiry) checkEngine() finding {
@@ -127,7 +128,9 @@ func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 	case status.Reason != "" && status.Reason != names.ReasonRepairImpossible: // that one is told to the pods that it concerns
 		return pluginFinding(status.Reason, status.Message)
 	case ownFailure && outOfMemory(failure.Cause):
-		return broken(reasonOutOfMemory, fmt.Sprintf("the engine was killed for lack of memory %s: %s", q.ago(failure.Time.Time), failure.Cause), fixOutOfMemory)
+		found := outOfMemoryFinding(failure.Cause)
+		found.detail += ", " + q.ago(failure.Time.Time)
+		return found
 	case status.Phase == v1alpha1.MountRepairing:
 		return broken("Repairing", "the engine has ended, and the mount is being repaired", "wait a few seconds; files that were open must be opened again")
 	case !q.published() && started(q.pod) && q.pod.DeletionTimestamp == nil && !finished(q.pod):

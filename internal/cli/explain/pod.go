@@ -43,7 +43,7 @@ func (q *inquiry) checkScheduling() finding {
 	gates, scheduled := q.pod.Spec.SchedulingGates, mountpod.Condition(q.pod, corev1.PodScheduled)
 	switch {
 	case slices.Contains(gates, corev1.PodSchedulingGate{Name: headroomGate}):
-		return broken("SchedulingGate", "the pod has the scheduling gate "+headroomGate+", which only AWS's driver lifts",
+		return broken(names.ReasonUnsupportedGate, "the pod has the scheduling gate "+headroomGate+", which only AWS's driver lifts",
 			"remove the gate from the pod and its template; spare mount pods do its job")
 	case len(gates) > 0:
 		return waiting("held by the scheduling gate %s", gates[0].Name)
@@ -76,7 +76,7 @@ func (q *inquiry) checkDriver() finding {
 	csiDriver := meta.FindStatusCondition(cluster.Status.Conditions, conditionCSIDriver)
 	switch {
 	case cluster.TearingDown():
-		return broken("DriverRemoved", "the MountpointCluster was deleted, and the driver is being removed", "create it again once it is gone")
+		return broken(names.ReasonDriverRemoved, "the MountpointCluster was deleted, and the driver is being removed", "create it again once it is gone")
 	case csiDriver == nil:
 		return broken("OperatorNotRunning", "the operator has not acted on the MountpointCluster", "check that the operator's pod runs, and read its log")
 	case !meta.IsStatusConditionTrue(cluster.Status.Conditions, conditionCSIDriver):

@@ -6,6 +6,7 @@ import (
 	"net/url"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -21,16 +22,16 @@ func (q *inquiry) checkVolume() finding {
 	case q.Volume.CSI == nil && q.PV.Missing():
 		return broken("ClaimLost", fmt.Sprintf("PersistentVolume %s does not exist", q.sourceName()), "create it again, with the same bucket and prefix")
 	case q.Volume.CSI != nil && !cluster.Value.Spec.InlineVolumes && !started(q.pod):
-		return broken("InlineVolumesOff", "the pod has an inline csi volume, and those are turned off",
+		return broken(names.ReasonInlineVolumesOff, "the pod has an inline csi volume, and those are turned off",
 			"use a claim, or have spec.inlineVolumes set in the MountpointCluster")
 	case twin != nil:
-		return broken("DuplicateHandle", fmt.Sprintf("PersistentVolumes %s and %s have the same volumeHandle %q, so the kubelet mounts only one of them",
+		return broken(names.ReasonDuplicateHandle, fmt.Sprintf("PersistentVolumes %s and %s have the same volumeHandle %q, so the kubelet mounts only one of them",
 			q.sourceName(), twin.sourceName(), q.PV.Value.Spec.CSI.VolumeHandle), "create one of them again with a volumeHandle of its own")
 	}
 	source := q.source(&cluster.Value.Spec)
 	parsed, err := volume.Parse(source)
 	if err != nil {
-		return brokenBy("InvalidVolume", fmt.Sprintf("volume %s cannot be mounted: %v", q.sourceName(), err), "correct the volume")
+		return brokenBy(names.ReasonInvalidVolume, fmt.Sprintf("volume %s cannot be mounted: %v", q.sourceName(), err), "correct the volume")
 	}
 	for _, warning := range parsed.Warnings {
 		q.note("%s", warning)
