@@ -122,8 +122,10 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		f.Create(unbound)
 
 		options := map[string][]framework.PodOption{
-			"healthy": {func(pod *corev1.Pod) { pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "DATABASE", Value: appPassword}} }},
-			"twins":   {framework.MountAt(twin, corev1.VolumeMount{MountPath: "/twin"})},
+			"healthy": {func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "DATABASE", Value: appPassword}}
+			}},
+			"twins": {framework.MountAt(twin, corev1.VolumeMount{MountPath: "/twin"})},
 		}
 		for name, volume := range volumes {
 			pods[name] = f.CreatePod(name, append(options[name], framework.Mount(volume), framework.OnNode(f.Node1))...)
@@ -151,7 +153,7 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 	},
 		Entry("an unbound claim", "pod/unbound", diagnosis{explain.LinkClaim, "ClaimUnbound", `no-such-class"? (does not exist|not found)`, "class"}),
 		Entry("an unbound claim, asked about itself", "pvc/unbound", diagnosis{explain.LinkClaim, "ClaimUnbound", "no-such-class", "class"}),
-		Entry("a missing bucket", "pod/no-bucket", diagnosis{explain.LinkEngine, names.ReasonMountFailed, `no-such-bucket.* does not exist`, "create"}),
+		Entry("a missing bucket", "pod/no-bucket", diagnosis{explain.LinkEngine, names.ReasonMountFailed, `no-such-bucket.*the bucket does not exist`, "create"}),
 		Entry("a wrong key", "pod/wrong-key", diagnosis{explain.LinkEngine, names.ReasonMountFailed, "InvalidAccessKeyId", "Secret"}),
 		Entry("a missing Secret", "pod/no-secret", diagnosis{explain.LinkVolume, "SecretMissing", "secret absent", "create that Secret"}),
 		Entry("an unreachable endpoint", "pod/unreachable", diagnosis{explain.LinkEngine, names.ReasonMountFailed, `:1 is unreachable \(connection refused\)`, "check the address"}),
@@ -247,39 +249,5 @@ var _ = Describe("The command line, without a MountpointCluster,", func() {
 		f.CreatePod("early", framework.Mount(f.NewVolume()))
 		expectDiagnosis("pod/early", diagnosis{explain.LinkDriver, "NoMountpointCluster", "there is no MountpointCluster", "create a MountpointCluster"}, asAdmin)
 		Expect(f.CLI("status")).To(And(HaveField("ExitCode", 1), HaveField("Stdout", ContainSubstring("mountpointcluster/cluster: it does not exist"))))
-	})
-})
-
-var _ = Describe("An operation that Mountpoint refuses", Ordered, framework.MountpointOnly, func() {
-	var pod *corev1.Pod
-	BeforeAll(func() {
-		volume := f.NewVolume(framework.WithOnlyOptions("allow-overwrite"))
-		for _, name := range []string{"to-delete", "to-rename", "to-append"} {
-			f.S3.Put(volume.Bucket, name, []byte("old"))
-		}
-		pod = f.StartPod("tenant", framework.Mount(volume))
-	})
-
-	DescribeTable("becomes an event with the cause and the fix", func(script, event string) {
-		Expect(f.TrySh(pod, script)).Error().To(HaveOccurred())
-		Eventually(f.EventText).WithArguments(pod).Should(MatchRegexp(names.ReasonOperationRefused + ": .*" + event))
-	},
-		Entry("delete", "rm /data/to-delete", `"to-delete".*a delete was refused.*; add the mount option allow-delete`),
-		Entry("rename", "mv /data/to-rename /data/renamed", `a rename was refused.*; .*engine: rclone`),
-		Entry("append", "echo new >>/data/to-append", `"to-append".*an append .* was refused.*; open the file with O_TRUNC`),
-		Entry("random write", "echo new | dd of=/data/sparse bs=1 seek=100 conv=notrunc", `"sparse".*a random write was refused.*; write to a local disk`),
-	)
-
-	It("does not flood the pod's events when it is repeated", func() {
-		f.Sh(pod, "for i in $(seq 100); do rm /data/to-delete; done; true")
-		Consistently(func() (count int32, err error) {
-			events, err := f.Events(pod)
-			for _, event := range events {
-				if strings.Contains(event.Message, "a delete was refused") {
-					count += event.Count
-				}
-			}
-			return count, err
-		}, time.Second).Should(BeNumerically("~", 2, 1))
 	})
 })

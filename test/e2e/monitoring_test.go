@@ -137,7 +137,7 @@ var _ = Describe("Monitoring", Ordered, func() {
 		crds       []*apiextensionsv1.CustomResourceDefinition
 	)
 	query := func(expression string) (model.Vector, error) {
-		value, _, err := prometheus.Query(context.Background(), expression, time.Time{})
+		value, _, _, err := prometheus.Query(context.Background(), expression, time.Time{})
 		vector, _ := value.(model.Vector)
 		return vector, err
 	}
