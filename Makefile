@@ -26,7 +26,11 @@ build: ## Build bin/mountpoint-operator.
 
 # A generator is a target named generate-*, listed here.
 .PHONY: generate
-generate: generate-api generate-api-docs ## Regenerate every generated file.
+generate: generate-api generate-rights generate-api-docs ## Regenerate every generated file.
+
+.PHONY: generate-rights
+generate-rights:
+	go generate ./internal/rights
 
 .PHONY: generate-api
 generate-api:
