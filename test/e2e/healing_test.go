@@ -52,7 +52,7 @@ func crash(pod *corev1.Pod) {
 }
 
 var _ = Describe("A dead mount", func() {
-	Context("is repaired in running containers", Ordered, func() {
+	Context("is repaired in running containers", Ordered, ContinueOnFailure, func() {
 		var s *scene
 		var proxy *testenv.Proxy
 		BeforeAll(func() {
@@ -64,7 +64,14 @@ var _ = Describe("A dead mount", func() {
 			s.survive(killEngine, repaired+`(?i)kill`)
 			Eventually(s.mount).Should(HaveField("Status.Repairs", BeEquivalentTo(1)))
 		})
-		It("after SIGTERM of the engine", func() { s.survive(terminateEngine, repaired) })
+		It("after SIGTERM of rclone", framework.RcloneOnly, func() { s.survive(terminateEngine, repaired) })
+		It("but needs no repair after SIGTERM of Mountpoint, which serves on", framework.MountpointOnly, func() {
+			failed := f.WaitForProgress(s.reader).Errors
+			terminateEngine(s.mountPod())
+			Eventually(f.Logs).WithArguments(s.mountPod()).Should(ContainSubstring("received interrupt signal"))
+			s.expectHealed()
+			Expect(f.WaitForProgress(s.reader).Errors).To(Equal(failed))
+		})
 		It("after SIGKILL of the mounter", func() { s.survive(killMounter, repaired+`exit code 137`) })
 		It("after a forced deletion of the mount pod", func() { s.survive(forceDelete, replaced) })
 		It("after the engine of the volume inside it is killed too", func() {
@@ -92,7 +99,7 @@ var _ = Describe("A dead mount", func() {
 		It("and leaves nothing behind", func() { expectNothingMounted(s.app, s.reader) })
 	})
 
-	Context("on a kernel that cannot mount beneath, and without hostPID, is repaired", Ordered, func() {
+	Context("on a kernel that cannot mount beneath, and without hostPID, is repaired", Ordered, ContinueOnFailure, func() {
 		var s *scene
 		BeforeAll(func() {
 			f.UpdateCluster(func(spec *v1alpha1.MountpointClusterSpec) {
@@ -200,7 +207,7 @@ var _ = Describe("A dead mount", func() {
 		Expect(f.S3.List(volume.Bucket, "tmp/")).NotTo(ContainElement("tmp/x"))
 	})
 
-	Context("with limits and a Secret of its own is repaired", Ordered, framework.Long, func() {
+	Context("with limits and a Secret of its own is repaired", Ordered, ContinueOnFailure, framework.Long, func() {
 		var s *scene
 		BeforeAll(func() {
 			secret := f.DriverSecret(f.Namespace)
@@ -215,7 +222,7 @@ var _ = Describe("A dead mount", func() {
 			s.survive(withPluginDown(strike), event)
 		},
 			Entry("SIGKILL of the engine", killEngine, repaired+`(?i)kill`),
-			Entry("SIGTERM of the engine", terminateEngine, repaired),
+			Entry("SIGTERM of rclone", framework.RcloneOnly, terminateEngine, repaired),
 			Entry("SIGKILL of the mounter", killMounter, repaired+`137`),
 			Entry("a forced deletion", forceDelete, replaced),
 			Entry("an out-of-memory kill of the engine", starveEngine, repaired+`OOMKilled`),
