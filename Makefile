@@ -11,7 +11,7 @@ CONTROLLER_GEN ?= go tool -modfile=hack/tools/go.mod controller-gen
 GINKGO ?= go tool ginkgo $(if $(MAKE_TERMOUT),,--no-color)
 
 # These suites need root and a local cluster, so `make test` leaves them out.
-CLUSTER_SUITES := /test/(e2e|bench|chaos)$$
+CLUSTER_SUITES := /test/(e2e|bench|chaos|engines)$$
 PACKAGES ?= $(shell go list ./... | grep -Ev '$(CLUSTER_SUITES)')
 
 .PHONY: help
@@ -81,6 +81,11 @@ test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, lo
 		ENGINE=$$engine $(GINKGO) --procs=$(PROCS) --timeout=4h --fail-on-empty --silence-skips --label-filter="$$LABELS" \
 			$${FOCUS:+--focus="$$FOCUS"} $(FILE:%=--focus-file=%) $(GINKGOFLAGS) ./test/e2e; \
 	done
+
+# In a mount namespace of its own, an interrupted run leaves no mount behind.
+.PHONY: test-engines
+test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, but no cluster.
+	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter='!compare' $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
 
 .PHONY: test-e2e-long
 test-e2e-long: ## Run the end-to-end specs that take minutes each.

@@ -29,6 +29,8 @@ type Server struct {
 	server *httptest.Server
 	port   int
 	useTLS bool
+	// certified is the address in the certificate.
+	certified string
 	// onClose is given the function that closes the server.
 	onClose func(func() error)
 }
@@ -38,6 +40,9 @@ type ServerOption func(*Server)
 
 // WithTLS serves HTTPS with a certificate from a new private CA.
 func WithTLS() ServerOption { return func(s *Server) { s.useTLS = true } }
+
+// WithCertificateFor makes the certificate for another address, at which a proxy presents the server.
+func WithCertificateFor(ip string) ServerOption { return func(s *Server) { s.certified = ip } }
 
 // WithPort listens on the given port, not on a free one.
 func WithPort(port int) ServerOption { return func(s *Server) { s.port = port } }
@@ -50,7 +55,7 @@ func WithCloser(keep func(closeServer func() error)) ServerOption {
 // StartServer serves handler on the address ip until the calling Ginkgo node's clean-up.
 func StartServer(ip string, handler http.Handler, options ...ServerOption) *Server {
 	GinkgoHelper()
-	s := &Server{onClose: func(closeServer func() error) { DeferCleanup(closeServer) }}
+	s := &Server{certified: ip, onClose: func(closeServer func() error) { DeferCleanup(closeServer) }}
 	for _, option := range options {
 		option(s)
 	}
@@ -60,7 +65,7 @@ func StartServer(ip string, handler http.Handler, options ...ServerOption) *Serv
 	if s.useTLS {
 		ca := issue(&x509.Certificate{Subject: pkix.Name{CommonName: "test CA"}, IsCA: true, KeyUsage: x509.KeyUsageCertSign}, nil)
 		leaf := issue(&x509.Certificate{
-			Subject: pkix.Name{CommonName: ip}, IPAddresses: []net.IP{net.ParseIP(ip)},
+			Subject: pkix.Name{CommonName: ip}, IPAddresses: []net.IP{net.ParseIP(s.certified)},
 			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		}, &ca)
 		s.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Leaf.Raw})

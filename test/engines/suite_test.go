@@ -1,0 +1,62 @@
+// Package engines tests the mounter with real engines on real FUSE mounts, without a cluster.
+// It needs root; `make test-engines` runs it.
+package engines
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
+)
+
+const (
+	mountpoint = v1alpha1.EngineMountpoint
+	rclone     = v1alpha1.EngineRclone
+)
+
+var store *testenv.S3
+
+func TestEngines(t *testing.T) {
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(20 * time.Second)
+	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
+	RunSpecs(t, "Engines")
+}
+
+// mountS3 is empty on a machine without Mountpoint.
+func mountS3() string {
+	onPath, _ := exec.LookPath("mount-s3")
+	return cmp.Or(os.Getenv("MOUNT_S3"), onPath)
+}
+
+// describeEngines declares specs for those of the engines that this machine has.
+func describeEngines(text string, engines []v1alpha1.Engine, body func(v1alpha1.Engine)) bool {
+	for _, engine := range engines {
+		if engine == rclone || mountS3() != "" {
+			Describe(text+" on "+string(engine), Label(string(engine)), func() { body(engine) })
+		}
+	}
+	return true
+}
+
+var both = []v1alpha1.Engine{mountpoint, rclone}
+
+var _ = BeforeSuite(func() {
+	Expect(os.Geteuid()).To(BeZero(), "these specs call mount(2), and need root")
+	programs := GinkgoT().TempDir()
+	Expect(os.Symlink(testenv.Program("rclone"), filepath.Join(programs, "rclone"))).To(Succeed())
+	if path := mountS3(); path != "" {
+		Expect(os.Symlink(path, filepath.Join(programs, "mount-s3"))).To(Succeed())
+	}
+	GinkgoT().Setenv("PATH", programs+":"+os.Getenv("PATH"))
+	GinkgoT().Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	store = testenv.StartS3()
+})

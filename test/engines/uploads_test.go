@@ -1,0 +1,149 @@
+package engines
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"golang.org/x/sys/unix"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
+)
+
+func behindProxy(p *pod) *testenv.Proxy {
+	proxy := testenv.StartProxy("127.0.0.1", store.Endpoint)
+	p.source.S3.Endpoint = proxy.URL
+	return proxy
+}
+
+func onPut(proxy *testenv.Proxy, fault testenv.Interceptor) {
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPut {
+			fault(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func refuseUploads(proxy *testenv.Proxy, status int, code string) {
+	onPut(proxy, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		testenv.WriteS3Error(w, status, code)
+	})
+}
+
+// trickle takes uploads at 1 MiB a second until fast is closed, and completes none before then.
+func trickle(proxy *testenv.Proxy, fast <-chan struct{}) {
+	onPut(proxy, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		var body bytes.Buffer
+		for err := error(nil); err == nil; {
+			_, err = io.CopyN(&body, r.Body, 64<<10)
+			select {
+			case <-fast:
+			case <-time.After(60 * time.Millisecond):
+			}
+		}
+		<-fast
+		r.Body = io.NopCloser(&body)
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (p *pod) inBackground(script string) {
+	GinkgoHelper()
+	cmd := p.shell(script)
+	Expect(cmd.Start()).To(Succeed())
+	go func() { _ = cmd.Wait() }()
+}
+
+var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
+	for _, guard := range []string{"true", "false"} {
+		if engine == rclone && guard == "true" {
+			continue
+		}
+		It("show progress within one slow part, with storeGuard "+guard, func() {
+			p := newPod(engine, "write-part-size=32Mi")
+			p.source.Attributes["storeGuard"] = guard
+			fast := make(chan struct{})
+			trickle(behindProxy(p), fast)
+			p.mount()
+			p.inBackground("head -c 30M /dev/zero > big")
+			Eventually(p.ask).Should(HaveField("Names", ConsistOf("big")))
+			for range 4 {
+				Eventually(p.progress).Should(BeNumerically(">", p.progress()))
+			}
+			close(fast)
+			Eventually(p.object("big")).Should(HaveLen(30 << 20))
+			Eventually(p.ask).Should(And(HaveField("Pending", 0), HaveField("Names", BeEmpty())))
+		})
+	}
+
+	It("show no progress for retries against a store that refuses", func() {
+		p := newPod(engine)
+		proxy := behindProxy(p)
+		refuseUploads(proxy, http.StatusInternalServerError, "InternalError")
+		p.mount()
+		p.inBackground("head -c 100K /dev/zero > file")
+		Eventually(p.ask).Should(HaveField("Names", ConsistOf("file")))
+		requests := proxy.Requests()
+		Eventually(func() int64 { p.ask(); return proxy.Requests() }).Should(BeNumerically(">", requests+1))
+		progress, requests := p.progress(), proxy.Requests()
+		Eventually(func() int64 {
+			Expect(p.progress()).To(Equal(progress))
+			return proxy.Requests()
+		}).Should(BeNumerically(">", requests))
+	})
+
+	It("tell of a file that is not stored although close succeeded", func() {
+		p := newPod(engine)
+		refuseUploads(behindProxy(p), http.StatusForbidden, "AccessDenied")
+		p.mount()
+		p.sh(": > empty")
+		Eventually(p.notices).Should(And(notice(protocol.UploadFailed, "the store denies access"), ContainElement(HaveField("File", "empty"))))
+	})
+})
+
+var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alpha1.Engine) {
+	It("count a file that is still open", func() {
+		p := newPod(engine, "prefix=a/b")
+		p.mount()
+		writer := p.shell("mkdir dir; exec > dir/open; echo -n text; read -r || true")
+		input, err := writer.StdinPipe()
+		Expect(err).NotTo(HaveOccurred())
+		Expect(writer.Start()).To(Succeed())
+		Eventually(p.ask).Should(And(HaveField("Pending", 1), HaveField("Names", ConsistOf("dir/open"))))
+		Expect(input.Close()).To(Succeed())
+		Expect(writer.Wait()).To(Succeed())
+		Eventually(p.ask).Should(HaveField("Pending", 0))
+		Expect(p.object("a/b/dir/open")()).To(BeEquivalentTo("text"))
+	})
+
+	It("resume after a crash of the engine, and after a restart of the mounter", func() {
+		p := newPod(engine)
+		proxy := behindProxy(p)
+		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
+		p.mount()
+		p.sh("echo -n one > first")
+		Eventually(p.notices).Should(notice(protocol.UploadFailed, "not stored yet"))
+		p.signal(unix.SIGKILL)
+		Eventually(p.state).Should(And(HaveField("Phase", protocol.Exited), HaveField("Uploads.Names", ConsistOf("first"))))
+		p.mount()
+		Expect(p.sh("cat first; echo -n two > second")).To(Equal("one"))
+		Eventually(p.log).Should(gbytes.Say("second: vfs cache: failed to upload"))
+
+		p.release()
+		proxy.Restore()
+		p.run()
+		p.mount()
+		Eventually(p.ask).Should(HaveField("Pending", 0))
+		Expect(p.object("first")()).To(BeEquivalentTo("one"))
+		Expect(p.object("second")()).To(BeEquivalentTo("two"))
+	})
+})
