@@ -87,6 +87,10 @@ test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, lo
 test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, but no cluster.
 	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter='!compare' $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
 
+.PHONY: test-long
+test-long: ## Run the envtest spec that reclaims 25,000 objects.
+	$(MAKE) test PACKAGES='./controllers/provisioner -ginkgo.label-filter=long'
+
 .PHONY: test-e2e-long
 test-e2e-long: ## Run the end-to-end specs that take minutes each.
 	$(MAKE) test-e2e LABELS=long

@@ -55,13 +55,49 @@ func (b *Bucket) Remove(ctx context.Context) error {
 		return &NotEmptyError{Bucket: b.cfg.Bucket, Key: key}
 	}
 	if err == nil {
-		_, err = b.api.DeleteBucket(ctx, &awss3.DeleteBucketInput{Bucket: &b.cfg.Bucket})
-		err = b.explain(err)
+		err = b.deleteBucket(ctx)
+	}
+	if codeOf(err) == "BucketNotEmpty" {
+		if err = b.deleteDirectories(ctx, ""); err == nil {
+			err = b.deleteBucket(ctx)
+		}
 	}
 	if codeOf(err) == "NoSuchBucket" {
 		return nil
 	}
 	return err
+}
+
+func (b *Bucket) deleteBucket(ctx context.Context) error {
+	_, err := b.api.DeleteBucket(ctx, &awss3.DeleteBucketInput{Bucket: &b.cfg.Bucket})
+	return b.explain(err)
+}
+
+// deleteDirectories is for stores built on a file system, where emptied directories remain, unseen
+// by a plain listing, and keep the bucket from being deleted. What one page leaves is for the next attempt.
+func (b *Bucket) deleteDirectories(ctx context.Context, prefix string) error {
+	out, err := b.api.ListObjectsV2(ctx, &awss3.ListObjectsV2Input{
+		Bucket: &b.cfg.Bucket, Prefix: &prefix, Delimiter: new("/"), EncodingType: types.EncodingTypeUrl,
+	})
+	if err != nil {
+		return b.explain(err)
+	}
+	for _, object := range out.Contents {
+		if key := decode(object.Key, out.EncodingType); key != prefix {
+			return &NotEmptyError{Bucket: b.cfg.Bucket, Key: key}
+		}
+	}
+	for _, common := range out.CommonPrefixes {
+		if directory := decode(common.Prefix, out.EncodingType); len(directory) > len(prefix) && !hasDotSegment(directory) {
+			if err := b.deleteDirectories(ctx, directory); err != nil {
+				return err
+			}
+		}
+	}
+	if prefix == "" {
+		return nil
+	}
+	return b.deleteOne(ctx, entry{key: prefix})
 }
 
 // NotEmptyError is why Remove left a bucket.

@@ -2,6 +2,8 @@ package s3
 
 import (
 	"context"
+	"encoding/xml"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -148,10 +150,15 @@ func (b *Bucket) listVersions(ctx context.Context, prefix string, from cursor, l
 }
 
 func (b *Bucket) listUploads(ctx context.Context, prefix string, from cursor, limit int32) (page, error) {
-	out, err := b.api.ListMultipartUploads(ctx, &awss3.ListMultipartUploadsInput{
-		Bucket: &b.cfg.Bucket, Prefix: &prefix, MaxUploads: &limit, EncodingType: types.EncodingTypeUrl,
-		KeyMarker: optional(from.key), UploadIdMarker: optional(from.id),
-	})
+	input := &awss3.ListMultipartUploadsInput{
+		Bucket: &b.cfg.Bucket, Prefix: &prefix, MaxUploads: &limit, KeyMarker: optional(from.key), UploadIdMarker: optional(from.id),
+	}
+	out, err := b.api.ListMultipartUploads(ctx, input)
+	// Some stores say that they have encoded this listing when they have not, so that is the last resort.
+	if _, unreadable := errors.AsType[*xml.SyntaxError](err); unreadable {
+		input.EncodingType = types.EncodingTypeUrl
+		out, err = b.api.ListMultipartUploads(ctx, input)
+	}
 	if err != nil {
 		return page{}, unlessUnsupported(b.explain(err))
 	}

@@ -2,6 +2,7 @@ package s3
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,12 +30,20 @@ func (b *Bucket) Purge(ctx context.Context, prefix string, progress Progress) er
 }
 
 func (b *Bucket) drainObjects(ctx context.Context, prefix string, wanted func(string) bool, progress Progress) error {
-	if err := b.drain(ctx, b.listVersions, b.deleteEntries, prefix, wanted, progress); err != nil {
+	err := b.drain(ctx, b.listVersions, b.deleteEntries, prefix, wanted, progress)
+	_, stuck := errors.AsType[stuckError](err)
+	if err != nil && !stuck {
 		return err
 	}
-	// This finds nothing unless the store has no listing of versions.
-	return b.drain(ctx, b.listObjects, b.deleteEntries, prefix, wanted, progress)
+	// This finds nothing unless the store has no listing of versions, or one that garbles odd keys.
+	if err := b.drain(ctx, b.listObjects, b.deleteEntries, prefix, wanted, progress); err != nil || !stuck {
+		return err
+	}
+	return b.drain(ctx, b.listVersions, b.deleteEntries, prefix, wanted, progress)
 }
+
+// stuckError means that deleting a page has changed nothing.
+type stuckError struct{ error }
 
 // drain lists from the start each time: stores differ on a cursor whose entry has been deleted.
 func (b *Bucket) drain(ctx context.Context, list lister, remove func(context.Context, []entry) error,
@@ -49,8 +58,8 @@ func (b *Bucket) drain(ctx context.Context, list lister, remove func(context.Con
 		// Oldest first: an interrupted purge never brings an old version back to life.
 		slices.Reverse(entries)
 		if slices.Equal(entries, previous) {
-			return fmt.Errorf("the store still lists %q in bucket %q after deleting it; it is tried again; if this lasts, delete it by hand",
-				entries[0].key, b.cfg.Bucket)
+			return stuckError{fmt.Errorf("the store still lists %q in bucket %q after deleting it; it is tried again; if this lasts, delete it by hand",
+				entries[0].key, b.cfg.Bucket)}
 		}
 		if progress.Before != nil {
 			if err := progress.Before(); err != nil {

@@ -1,0 +1,204 @@
+package provisioner
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+)
+
+// patience is shorter than every period at which the provisioner looks again by itself.
+const patience = 25 * time.Second
+
+// startManager replaces p with a controller that has a cache and watches.
+func startManager() {
+	GinkgoHelper()
+	mgr, err := manager.New(asController, manager.Options{
+		Scheme: api.Scheme, Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
+	})
+	Expect(err).NotTo(HaveOccurred())
+	p = newProvisioner(Options{Namespace: system}, mgr.GetClient(), mgr.GetAPIReader(), events)
+	Expect(p.addTo(mgr)).To(Succeed())
+	ctx, stop := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- mgr.Start(ctx) }()
+	DeferCleanup(func() error {
+		stop()
+		return <-done
+	})
+}
+
+func eventuallyBound(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
+	GinkgoHelper()
+	Eventually(volumeOf, patience).WithArguments(claim).ShouldNot(BeNil())
+	return bind(claim)
+}
+
+var _ = Describe("The running provisioner", func() {
+	var bucket string
+	BeforeEach(func() { bucket = store.NewBucket() })
+
+	It("takes a claim that came before its class through a resize to its reclaim", func(ctx context.Context) {
+		claim := newClaim("later")
+		startManager()
+		Eventually(events.on, patience).WithArguments(claim).Should(warning(ReasonProvisioningFailed, `the StorageClass "later" does not exist`))
+		source := newClass(params{"bucket": bucket}, named("later"))
+		pv := eventuallyBound(claim)
+
+		editStatus(claim, func() {
+			claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: pv.Spec.Capacity}
+		})
+		edit(claim, func() { claim.Spec.Resources.Requests = size("2Ti") })
+		Eventually(events.on, patience).WithArguments(claim).Should(ContainElement(ContainSubstring(ReasonResized)))
+		Expect(admin.Get(ctx, client.ObjectKeyFromObject(claim), claim)).To(Succeed())
+		Expect(claim.Status.Capacity).To(BeComparableTo(size("2Ti")))
+		Expect(volumeOf(claim).Spec.Capacity).To(BeComparableTo(size("2Ti")))
+
+		put(bucket, pv.Name+"/file")
+		mount := newMount(v1alpha1.MountSource{VolumeName: pv.Name})
+		Eventually(p.checkUnmounted, patience).WithArguments(ctx, pv).ShouldNot(Succeed())
+		remove(source)
+		release(pv)
+		Eventually(events.on, patience).WithArguments(pv).Should(ContainElement(ContainSubstring(ReasonReclaimWaiting)))
+		remove(mount)
+		Eventually(volumes, patience).Should(BeEmpty())
+		Expect(store.List(bucket, "")).To(BeEmpty())
+	})
+
+	It("finds what a dead leader left for a claim that is gone", func() {
+		claim := newClaim(newClass(nil).Name)
+		Expect(killedAt(2, func(ctx context.Context, doomed *provisioner) { _, _ = doomed.reconcileClaim(ctx, keyOf(claim)) })).To(BeTrue())
+		Expect(store.Buckets()).To(ContainElement(class.VolumeName(claim.UID)))
+		remove(claim)
+		startManager()
+		Eventually(intents, patience).Should(BeEmpty())
+		Expect(store.Buckets()).NotTo(ContainElement(class.VolumeName(claim.UID)))
+	})
+
+	It("tries a refused claim again, at growing intervals", func() {
+		attempts := make(chan time.Time, 100)
+		refuseRequests(http.StatusForbidden, "AccessDenied", func(r *http.Request) bool {
+			if isWrite(r) {
+				attempts <- time.Now()
+			}
+			return isWrite(r) && len(attempts) < 3
+		})
+		startManager()
+		source := newClass(params{"bucket": bucket})
+		// Once one claim has been answered the watches are running, and no start-up event brings an extra attempt.
+		Eventually(events.on, patience).WithArguments(newClaim("absent")).ShouldNot(BeEmpty())
+		eventuallyBound(newClaim(source.Name))
+		first, _, third := <-attempts, <-attempts, <-attempts
+		Expect(third.Sub(first)).To(BeNumerically(">=", firstRetry+2*firstRetry))
+	})
+
+	It("reclaims 25,000 objects in constant memory while other claims bind", Label("long"), func() {
+		const objects, allowedGrowth = 25000, 2 << 20
+		startManager()
+		source := newClass(params{"bucket": bucket})
+		pv := eventuallyBound(newClaim(source.Name))
+		// With keys this long, keeping them all would take three times the allowed growth.
+		putAll(bucket, numbered(pv.Name+"/"+strings.Repeat("k", 200), objects))
+
+		pages, proceed := make(chan struct{}), make(chan struct{})
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if isBulkDelete(r) && r.ContentLength > 10000 {
+				pages <- struct{}{}
+				<-proceed
+			}
+			next.ServeHTTP(w, r)
+		})
+		release(pv)
+		var heaps []uint64
+		for page := range objects / 1000 {
+			Eventually(pages, time.Minute).Should(Receive())
+			if page%5 == 0 {
+				eventuallyBound(newClaim(source.Name))
+			}
+			heaps = append(heaps, liveHeap())
+			proceed <- struct{}{}
+		}
+		Eventually(volumeNamed, patience).WithArguments(pv.Name).Should(BeNil())
+		expectNothingAt(class.LocationOf(pv))
+		Expect(testutil.ToFloat64(p.metrics.reclaimedObjects)).To(BeEquivalentTo(objects))
+		AddReportEntry("live heap at each page", heaps)
+		Expect(slices.Max(heaps)).To(BeNumerically("<", heaps[0]+allowedGrowth))
+	})
+})
+
+func putAll(bucket string, keys []string) {
+	var workers sync.WaitGroup
+	for share := range slices.Chunk(keys, len(keys)/8+1) {
+		workers.Go(func() {
+			defer GinkgoRecover()
+			put(bucket, share...)
+		})
+	}
+	workers.Wait()
+}
+
+func liveHeap() uint64 {
+	runtime.GC()
+	runtime.GC() // Pools are emptied by the second collection.
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+var _ = Describe("The usage count", func() {
+	It("runs only when asked, once a period, and forgets a claim that is gone", func(ctx context.Context) {
+		bucket := store.NewBucket()
+		pv := filled(newClaim(newClass(params{"bucket": bucket}).Name, called(tenantA, "data")))
+		store.Put(bucket, pv.Name+"/sized", make([]byte, 1234))
+		put(bucket, "other/file")
+		registry := prometheus.NewRegistry()
+		Expect(p.metrics.register(registry)).To(Succeed())
+		series := func() (int, error) {
+			return testutil.GatherAndCount(registry, "mountpoint_claim_used_bytes", "mountpoint_claim_objects", "mountpoint_claim_capacity_bytes")
+		}
+		value := func(gauge *prometheus.GaugeVec) float64 {
+			return testutil.ToFloat64(gauge.WithLabelValues(tenantA, "data"))
+		}
+		counter, now, requests := newUsageCounter(p), time.Now(), proxy.Requests()
+		// A bucket of tokens that never fills again shows how many are taken.
+		counter.limiter = rate.NewLimiter(rate.Every(time.Hour), 100)
+
+		Expect(counter.round(ctx, now)).To(Succeed())
+		Expect(series()).To(BeZero())
+		Expect(proxy.Requests()).To(Equal(requests))
+
+		edit(cluster, func() { cluster.Spec.Monitoring.ClaimUsage = true })
+		Expect(counter.round(ctx, now)).To(Succeed())
+		Expect(value(p.metrics.usedBytes)).To(BeEquivalentTo(1234))
+		Expect(value(p.metrics.objects)).To(BeEquivalentTo(2))
+		Expect(value(p.metrics.capacityBytes)).To(BeEquivalentTo(1500e6))
+
+		put(bucket, pv.Name+"/new")
+		Expect(counter.round(ctx, now.Add(usagePeriod/2))).To(Succeed())
+		Expect(value(p.metrics.objects)).To(BeEquivalentTo(2))
+		Expect(counter.round(ctx, now.Add(usagePeriod))).To(Succeed())
+		Expect(value(p.metrics.objects)).To(BeEquivalentTo(3))
+		Expect(100 - counter.limiter.Tokens()).To(BeNumerically("~", proxy.Requests()-requests, 0.5))
+
+		release(pv)
+		Expect(counter.round(ctx, now)).To(Succeed())
+		Expect(series()).To(BeZero())
+	})
+})

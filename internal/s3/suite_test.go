@@ -1,0 +1,90 @@
+package s3_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
+)
+
+var (
+	store *testenv.S3
+	proxy *testenv.Proxy
+	// Each spec has a new bucket, opened through the proxy.
+	name   string
+	bucket *s3.Bucket
+)
+
+func TestS3(t *testing.T) {
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "s3")
+}
+
+var _ = BeforeSuite(func() {
+	store = testenv.StartS3()
+	proxy = testenv.StartProxy("127.0.0.1", store.Endpoint)
+})
+
+var _ = BeforeEach(func() {
+	proxy.Restore()
+	name = store.NewBucket()
+	bucket = open(func(*s3.Config) {})
+})
+
+func open(change func(*s3.Config)) *s3.Bucket {
+	GinkgoHelper()
+	cfg := s3.Config{
+		Bucket: name, Endpoint: proxy.URL, PathStyle: true,
+		Keys: &aws.Credentials{AccessKeyID: store.AccessKey, SecretAccessKey: store.SecretKey},
+	}
+	change(&cfg)
+	opened, err := new(s3.Connector).Open(context.Background(), cfg)
+	Expect(err).NotTo(HaveOccurred())
+	return opened
+}
+
+func put(keys ...string) {
+	var workers sync.WaitGroup
+	for share := range slices.Chunk(keys, 200) {
+		workers.Go(func() {
+			defer GinkgoRecover()
+			for _, key := range share {
+				store.Put(name, key, nil)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func numbered(prefix string, count int) []string {
+	keys := make([]string, count)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("%s%04d", prefix, i)
+	}
+	return keys
+}
+
+// refuse has the proxy answer the matching requests with an error.
+func refuse(status int, code string, matches func(*http.Request) bool) {
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if matches(r) {
+			testenv.WriteS3Error(w, status, code)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func asks(parameters ...string) func(*http.Request) bool {
+	return func(r *http.Request) bool { return slices.ContainsFunc(parameters, r.URL.Query().Has) }
+}
