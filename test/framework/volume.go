@@ -93,7 +93,9 @@ func (f *Framework) NewVolume(options ...VolumeOption) *Volume {
 // CreateVolume creates a volume from BuildVolume, and waits until its claim is bound.
 func (f *Framework) CreateVolume(v *Volume) {
 	GinkgoHelper()
-	// With the claim's UID in the PV, binding never has to wait for the volume controller's resync.
+	// Only a PV with the UID of a claim that names no PV is sure to be bound before the volume
+	// controller's next resync, which can be 15 s away.
+	v.Claim.Spec.VolumeName = ""
 	f.Create(v.Claim)
 	v.PV.Spec.ClaimRef = &corev1.ObjectReference{Namespace: v.Claim.Namespace, Name: v.Claim.Name, UID: v.Claim.UID}
 	f.Create(v.PV)
