@@ -62,7 +62,9 @@ start_kubernetes() {
   mkdir etcd
   mount -t tmpfs etcd etcd
   write_audit_policy
-  supervise etcd etcd --data-dir etcd/data --quota-backend-bytes 4294967296
+  # This etcd cannot be asked for a watch's progress. Unless it tells by itself, a watch "from now"
+  # on a quiet resource times out in the API server.
+  supervise etcd etcd --data-dir etcd/data --quota-backend-bytes 4294967296 --experimental-watch-progress-notify-interval 2s
   # There is no cluster DNS, and aggregator routing reaches webhooks by their endpoints.
   # OwnerReferencesPermissionEnforcement is on because OpenShift has it.
   supervise apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$host" \

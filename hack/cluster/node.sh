@@ -103,6 +103,7 @@ containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ""
+clusterDNS: [127.0.0.1] # There is none, but without an address every pod gets warnings.
 volumePluginDir: $PWD/volume-plugins
 evictionHard: {memory.available: 100Mi}
 imageGCHighThresholdPercent: 100

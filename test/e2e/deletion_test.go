@@ -13,6 +13,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +27,10 @@ var _ = Describe("Deleting the MountpointCluster", func() {
 	// deletionOf watches for the end of one of our objects. Its result gives the revision at which
 	// that happened, which orders objects of all kinds since one etcd holds them.
 	deletionOf := func(ctx SpecContext, kind client.ObjectList, options ...client.ListOption) func() int {
-		watcher, err := f.Client.Watch(ctx, kind, options...)
+		Expect(f.Client.List(ctx, kind, options...)).To(Succeed())
+		Expect(kind).To(HaveField("Items", HaveLen(1)))
+		fromNow := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: kind.GetResourceVersion()}}
+		watcher, err := f.Client.Watch(ctx, kind, append(options, fromNow)...)
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(watcher.Stop)
 		return func() int {
