@@ -26,7 +26,7 @@ build: ## Build bin/mountpoint-operator.
 
 # A generator is a target named generate-*, listed here.
 .PHONY: generate
-generate: generate-api generate-rights generate-api-docs ## Regenerate every generated file.
+generate: generate-api generate-rights generate-api-docs generate-packaging ## Regenerate every generated file.
 
 .PHONY: generate-rights
 generate-rights:
@@ -49,10 +49,11 @@ test: ## Run the unit and envtest suites; PACKAGES=./internal/... picks some.
 	go test $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: lint
-lint: ## Run go vet, golangci-lint and shellcheck.
+lint: ## Run go vet, golangci-lint, shellcheck and actionlint.
 	go vet ./...
 	"$$(hack/tools.sh golangci-lint)" run --allow-serial-runners ./...
 	git grep -lE '^(#!/usr/bin/env bash|# shellcheck shell)' | xargs "$$(hack/tools.sh shellcheck)" -x
+	"$$(hack/tools.sh actionlint)" -shellcheck "$$(hack/tools.sh shellcheck)"
 
 .PHONY: verify
 verify: ## Fail if a generated file is out of date.
@@ -110,3 +111,5 @@ DURATION ?= 5m
 .PHONY: chaos
 chaos: ## Inject faults under writing workloads, as in `make chaos SEED=2 DURATION=30m`.
 	SEED=$(SEED) DURATION=$(DURATION) $(GINKGO) -v --timeout=48h --fail-on-empty $(GINKGOFLAGS) ./test/chaos
+
+include hack/packaging.mk

@@ -7,6 +7,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/prepare"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/node"
@@ -20,6 +21,7 @@ func main() {
 		controller.Command(),
 		node.Command(),
 		mounter.Command(),
+		prepare.Command(),
 
 		// Commands for people.
 		cli.StatusCommand(),

@@ -4,7 +4,7 @@
 #   tools.sh envtest    the folder of etcd, kube-apiserver and kubectl: KUBEBUILDER_ASSETS if set,
 #                       else from conda-forge if there is a conda client, else from setup-envtest
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
-#   tools.sh weed | rclone | prometheus | promtool | golangci-lint | shellcheck    the program itself
+#   tools.sh weed | rclone | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
 #   tools.sh conda      the conda client; fails if there is none
 #
 # Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
@@ -99,13 +99,25 @@ prometheus_program() {
 
 linter() { local dir; dir=$(conda_env "$1=$2"); echo "$dir/$1"; }
 
+# HELM names another release of Helm to use. Without a conda client, the one on PATH serves.
+helm() {
+  local dir
+  if [[ -n ${HELM:-} ]]; then
+    echo "$HELM"
+  elif conda_client >/dev/null || ! type -P helm; then
+    dir=$(conda_env kubernetes-helm="$HELM_VERSION")
+    echo "$dir/helm"
+  fi
+}
+
 case ${1:-} in
-  envtest | cluster) "$1" ;;
+  envtest | cluster | helm) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
   rclone) s3_program rclone "$RCLONE_VERSION" ;;
   prometheus | promtool) prometheus_program "$1" ;;
   golangci-lint) linter golangci-lint "$GOLANGCI_LINT_VERSION" ;;
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
+  actionlint) linter actionlint "$ACTIONLINT_VERSION" ;;
   conda) conda_client ;;
   *) sed -n '2,10s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

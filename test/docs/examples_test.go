@@ -12,12 +12,14 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	olm "github.com/operator-framework/api/crds"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -101,7 +103,9 @@ func expectMountable(document []byte) {
 
 var _ = Describe("Example manifests", func() {
 	It("are all accepted by an API server, and by the driver", func(ctx context.Context) {
-		admin := testenv.StartAPIServer().Client
+		admin := testenv.StartAPIServer(func(env *envtest.Environment) {
+			env.CRDs = append(env.CRDs, olm.CatalogSource(), olm.OperatorGroup(), olm.Subscription())
+		}).Client
 		for _, file := range slices.Concat(filesUnder("examples", ".yaml", ".yml"), filesUnder("config/samples", ".yaml", ".yml")) {
 			if filepath.Base(file) == "kustomization.yaml" {
 				continue

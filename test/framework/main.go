@@ -48,7 +48,7 @@ func runOutside(suite string) error {
 		return fmt.Errorf("another run uses %s; set CLUSTER_STATE to another folder: %w", state, err)
 	}
 	defer func() { _ = lock.Close() }()
-	if err := errors.Join(os.Setenv("CLUSTER_STATE", state), script("cluster.sh", "prepare")); err != nil {
+	if err := errors.Join(os.Setenv("CLUSTER_STATE", state), script("cluster.sh", "prepare"), script("tools.sh", "helm")); err != nil {
 		return err
 	}
 	if err := script("images.sh"); err != nil {

@@ -1,0 +1,9 @@
+# Generated from config/ by `make bundle`. Do not edit.
+annotations:
+  com.redhat.openshift.versions: v4.18
+  operators.operatorframework.io.bundle.channel.default.v1: stable
+  operators.operatorframework.io.bundle.channels.v1: stable
+  operators.operatorframework.io.bundle.manifests.v1: manifests/
+  operators.operatorframework.io.bundle.mediatype.v1: registry+v1
+  operators.operatorframework.io.bundle.metadata.v1: metadata/
+  operators.operatorframework.io.bundle.package.v1: mountpoint-operator

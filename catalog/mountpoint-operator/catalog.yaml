@@ -1,0 +1,380 @@
+# Generated from config/ by `make bundle`. Do not edit.
+defaultChannel: stable
+description: Makes S3 buckets ordinary Kubernetes volumes.
+icon:
+  base64data: PHN2ZyB4bWxucz0iaHR0cDovL3d3dy53My5vcmcvMjAwMC9zdmciIHZpZXdCb3g9IjAgMCAxMjggMTI4Ij4KICA8cmVjdCB3aWR0aD0iMTI4IiBoZWlnaHQ9IjEyOCIgcng9IjI0IiBmaWxsPSIjMTIzOTViIi8+CiAgPHBhdGggZD0iTTI2IDY0IDUyIDIybDE1IDI0IDEwLTE0IDI1IDMyeiIgZmlsbD0iI2U4ZjRmYiIvPgogIDxwYXRoIGQ9Ik0yNiA3MGg3NmwtOSAzNGE2IDYgMCAwIDEtNiA0SDQxYTYgNiAwIDAgMS02LTR6IiBmaWxsPSIjMmJiM2EzIi8+CiAgPGNpcmNsZSBjeD0iNjQiIGN5PSI4OCIgcj0iNiIgZmlsbD0iIzEyMzk1YiIvPgo8L3N2Zz4K
+  mediatype: image/svg+xml
+name: mountpoint-operator
+schema: olm.package
+---
+entries:
+- name: mountpoint-operator.v0.1.0
+  skipRange: <0.1.0
+name: stable
+package: mountpoint-operator
+schema: olm.channel
+---
+image: mountpoint-operator-bundle:dev
+name: mountpoint-operator.v0.1.0
+package: mountpoint-operator
+properties:
+- type: olm.package
+  value:
+    packageName: mountpoint-operator
+    version: 0.1.0
+- type: olm.gvk
+  value:
+    group: mountpoint-operator.io
+    kind: MountpointCluster
+    version: v1alpha1
+- type: olm.gvk
+  value:
+    group: mountpoint-operator.io
+    kind: S3Mount
+    version: v1alpha1
+- type: olm.csv.metadata
+  value:
+    annotations:
+      alm-examples: |-
+        [
+          {
+            "apiVersion": "mountpoint-operator.io/v1alpha1",
+            "kind": "MountpointCluster",
+            "metadata": {
+              "name": "cluster"
+            },
+            "spec": {}
+          },
+          {
+            "apiVersion": "mountpoint-operator.io/v1alpha1",
+            "kind": "S3Mount",
+            "metadata": {
+              "name": "made-by-the-controller"
+            },
+            "spec": {
+              "image": "mountpoint-operator:dev",
+              "nodeName": "node-1",
+              "source": {
+                "attributes": {
+                  "bucketName": "my-bucket"
+                },
+                "engine": "mountpoint",
+                "volumeHandle": "my-volume",
+                "volumeName": "my-volume"
+              }
+            }
+          }
+        ]
+      capabilities: Seamless Upgrades
+      categories: Storage
+      containerImage: mountpoint-operator:dev
+      description: Makes S3 buckets ordinary Kubernetes volumes.
+      features.operators.openshift.io/cnf: "false"
+      features.operators.openshift.io/cni: "false"
+      features.operators.openshift.io/csi: "true"
+      features.operators.openshift.io/disconnected: "false"
+      features.operators.openshift.io/fips-compliant: "false"
+      features.operators.openshift.io/proxy-aware: "true"
+      features.operators.openshift.io/tls-profiles: "false"
+      features.operators.openshift.io/token-auth-aws: "true"
+      features.operators.openshift.io/token-auth-azure: "false"
+      features.operators.openshift.io/token-auth-gcp: "false"
+      olm.skipRange: <0.1.0
+      operatorframework.io/initialization-resource: '{"apiVersion":"mountpoint-operator.io/v1alpha1","kind":"MountpointCluster","metadata":{"name":"cluster"},"spec":{}}'
+      operatorframework.io/suggested-namespace: mountpoint-system
+      operatorframework.io/suggested-namespace-template: |-
+        {
+          "kind": "Namespace",
+          "apiVersion": "v1",
+          "metadata": {
+            "name": "mountpoint-system",
+            "labels": {
+              "app.kubernetes.io/component": "operator",
+              "app.kubernetes.io/name": "mountpoint-operator",
+              "pod-security.kubernetes.io/audit": "privileged",
+              "pod-security.kubernetes.io/enforce": "privileged",
+              "pod-security.kubernetes.io/warn": "privileged",
+              "security.openshift.io/scc.podSecurityLabelSync": "false"
+            }
+          }
+        }
+      operators.operatorframework.io/internal-objects: '["s3mounts.mountpoint-operator.io"]'
+      repository: https://github.com/mountpoint-operator/mountpoint-operator
+    crdDescriptions:
+      owned:
+      - description: MountpointCluster installs and configures the driver that makes
+          S3 buckets volumes. There is one, named "cluster". An empty spec is right
+          for AWS.
+        displayName: Mountpoint Cluster
+        kind: MountpointCluster
+        name: mountpointclusters.mountpoint-operator.io
+        resources:
+        - kind: DaemonSet
+          name: ""
+          version: v1
+        - kind: Deployment
+          name: ""
+          version: v1
+        - kind: StorageClass
+          name: ""
+          version: v1
+        specDescriptors:
+        - description: S3 holds defaults for every volume and for the provisioner.
+          displayName: S3
+          path: s3
+        - description: Endpoint is the store's URL. Leave it empty for AWS. The mount
+            option "endpoint-url" overrides it.
+          displayName: Endpoint
+          path: s3.endpoint
+        - description: Region is the buckets' region. When empty, the engine finds
+            it. The mount option "region" overrides it.
+          displayName: Region
+          path: s3.region
+        - description: ForcePathStyle puts the bucket in the URL's path, not its host
+            name. Most stores other than AWS need it.
+          displayName: Path-style addressing
+          path: s3.forcePathStyle
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+        - description: 'CredentialsSecret names a Secret in the operator''s namespace
+            with the driver''s keys: key_id, access_key and optionally session_token,
+            or the AWS_ACCESS_KEY_ID family. If it is named and missing, mounts fail.
+            When empty, the driver uses IRSA, EKS Pod Identity or the node''s role.'
+          displayName: Credentials
+          path: s3.credentialsSecret
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes:Secret
+        - description: Name is the ConfigMap's name.
+          displayName: CA bundle
+          path: s3.caBundle.name
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes:ConfigMap
+        - description: StorageClasses are made and kept up to date by the operator.
+            A class that leaves this list is deleted; its volumes stay.
+          displayName: Storage classes
+          path: storageClasses
+        - description: Name is the StorageClass's name.
+          displayName: Name
+          path: storageClasses[0].name
+        - description: Bucket is an existing bucket in which each claim gets a prefix.
+            When empty, each claim gets a new bucket.
+          displayName: Bucket
+          path: storageClasses[0].bucket
+        - description: ReclaimPolicy says whether deleting a claim deletes its objects
+            (Delete) or keeps them (Retain).
+          displayName: Reclaim policy
+          path: storageClasses[0].reclaimPolicy
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:select:Delete
+          - urn:alm:descriptor:com.tectonic.ui:select:Retain
+        - description: Default makes this the class of claims that name none.
+          displayName: Default class
+          path: storageClasses[0].default
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+        - description: 'Engine serves volumes that do not set the attribute "engine":
+            mountpoint (Mountpoint for Amazon S3), or rclone for workloads that need
+            rename or random writes.'
+          displayName: Engine
+          path: engine
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:select:mountpoint
+          - urn:alm:descriptor:com.tectonic.ui:select:rclone
+        - description: InlineVolumes lets pod authors write "csi:" volumes in a pod.
+            Such a volume can use only that author's Secret or pod identity, and only
+            options from an allow-list. Off by default.
+          displayName: Inline volumes
+          path: inlineVolumes
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+        - description: DriverName is the CSI driver name that volumes and StorageClasses
+            use. The default is that of AWS's driver, so its PersistentVolumes work
+            unchanged; choose another to run beside it. It cannot be changed.
+          displayName: Driver name
+          path: driverName
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - description: Node configures the node plugin.
+          displayName: Node plugin
+          path: node
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - description: HostPID runs the plugin in the node's PID namespace. Without
+            it, a writer that starts a child process ends its upload early, so turning
+            it off raises a condition.
+          displayName: Host PID namespace
+          path: node.hostPID
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+        - description: KubeletDir is the kubelet's root directory on the nodes. It
+            cannot be changed.
+          displayName: Kubelet directory
+          path: node.kubeletDir
+        - description: Resources replaces the container's default requests and limits.
+          displayName: Resources
+          path: node.resources
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
+        - description: Controller configures the controller.
+          displayName: Controller
+          path: controller
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - description: Replicas is the number of controller pods. One leads; all serve
+            the webhook.
+          displayName: Replicas
+          path: controller.replicas
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:number
+        - description: Resources replaces the container's default requests and limits.
+          displayName: Resources
+          path: controller.resources
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
+        - description: MountPods configures the unprivileged pods in which the engines
+            run.
+          displayName: Mount pods
+          path: mountPods
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - description: Spare keeps an idle mount pod on each node, which makes a first
+            mount fast and holds a pod slot for it.
+          displayName: Spare on each node
+          path: mountPods.spare
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+        - description: WhenNodeFull is Wait, or Reschedule to evict a workload that
+            has not started, and that a controller will recreate, when its mount pod
+            does not fit.
+          displayName: When a node is full
+          path: mountPods.whenNodeFull
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:select:Wait
+          - urn:alm:descriptor:com.tectonic.ui:select:Reschedule
+        - description: Upgrade is OnNextMount, where only new workloads get a new
+            image, or Live, which also moves running workloads to it, a few at a time.
+          displayName: Upgrade policy
+          path: mountPods.upgrade
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:select:OnNextMount
+          - urn:alm:descriptor:com.tectonic.ui:select:Live
+        - description: Resources replaces the container's default requests and limits.
+          displayName: Resources
+          path: mountPods.resources
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
+        - description: NodeProtection keeps new pods off nodes whose plugin is down.
+          displayName: Node protection
+          path: nodeProtection
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - description: Enabled turns the taint on. Turning it off removes it from
+            every node.
+          displayName: Enabled
+          path: nodeProtection.enabled
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+        - description: Certificates configures the admission webhook's serving certificate.
+          displayName: Webhook certificate
+          path: certificates
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        - description: Monitoring configures optional metrics.
+          displayName: Monitoring
+          path: monitoring
+          x-descriptors:
+          - urn:alm:descriptor:com.tectonic.ui:advanced
+        statusDescriptors:
+        - description: Conditions has one entry for each unit, and Ready, which sums
+            them up.
+          displayName: Conditions
+          path: conditions
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes.conditions
+        - description: ReadyNodes counts the nodes whose plugin is ready.
+          displayName: Ready nodes
+          path: readyNodes
+        - description: Mounts counts the S3Mounts.
+          displayName: Mounts
+          path: mounts
+        - description: Volumes counts the driver's PersistentVolumes.
+          displayName: Volumes
+          path: volumes
+        version: v1alpha1
+      - description: S3Mount is one volume mounted on one node, shared by the pods
+          that need the same mount. The controller writes its spec and the node's
+          plugin its status; users only read it.
+        displayName: S3 Mount
+        kind: S3Mount
+        name: s3mounts.mountpoint-operator.io
+        specDescriptors:
+        - description: NodeName is the node of the mount and of all its workloads.
+          displayName: Node
+          path: nodeName
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes:Node
+        - description: VolumeName is the PersistentVolume's name, or for an inline
+            volume its name in the pod.
+          displayName: Volume
+          path: source.volumeName
+        statusDescriptors:
+        - description: Phase is where the mount is in its life.
+          displayName: Phase
+          path: phase
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes.phase
+        version: v1alpha1
+    description: |
+      Makes buckets of Amazon S3, or of another S3 store, ordinary volumes. It runs its own CSI driver, which serves
+      volumes with Mountpoint for Amazon S3 or rclone, provisions a prefix or a bucket for each claim, and repairs
+      mounts inside running containers. A bucket is not a full POSIX file system: read the manual's limits first.
+
+      ### Install
+      Install into the suggested namespace, for that namespace alone. The node plugin is privileged, so any other
+      namespace needs the label `pod-security.kubernetes.io/enforce=privileged`. Then create the **MountpointCluster**
+      named `cluster`. An empty spec is right for AWS; for another store, fill in **S3**.
+
+      ### Uninstall
+      Delete the MountpointCluster first, and wait until it is gone. Its deletion waits while a pod uses a volume.
+      Removing the operator alone leaves a working driver.
+
+      This operator has not yet been run on OpenShift itself. If mounts fail there, see `spec.node.hostPID` in the
+      installation guide. This project is not affiliated with Amazon Web Services.
+    displayName: Mountpoint Operator
+    installModes:
+    - supported: true
+      type: OwnNamespace
+    - supported: false
+      type: SingleNamespace
+    - supported: false
+      type: MultiNamespace
+    - supported: true
+      type: AllNamespaces
+    keywords:
+    - s3
+    - storage
+    - csi
+    - mountpoint
+    - rclone
+    labels:
+      app.kubernetes.io/component: operator
+      app.kubernetes.io/name: mountpoint-operator
+      operatorframework.io/arch.amd64: supported
+      operatorframework.io/arch.arm64: supported
+      operatorframework.io/os.linux: supported
+    links:
+    - name: Installation guide
+      url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/install.md
+    - name: Source code
+      url: https://github.com/mountpoint-operator/mountpoint-operator
+    maturity: alpha
+    minKubeVersion: 1.31.0
+    provider:
+      name: mountpoint-operator
+      url: https://github.com/mountpoint-operator/mountpoint-operator
+relatedImages:
+- image: mountpoint-operator-bundle:dev
+  name: bundle
+- image: mountpoint-operator:dev
+  name: driver
+schema: olm.bundle

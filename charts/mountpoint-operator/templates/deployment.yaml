@@ -1,0 +1,1 @@
+{{ include "mountpoint-operator.deployment" . }}

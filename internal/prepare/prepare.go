@@ -1,0 +1,109 @@
+// Package prepare is the Helm chart's pre-install and pre-upgrade hook. It does what Helm does not:
+// update the CRDs, and label a namespace that --create-namespace made.
+package prepare
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/yaml"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+)
+
+const enforceLabel = "pod-security.kubernetes.io/enforce"
+
+// Command returns the command "prepare".
+func Command() *cobra.Command {
+	var crds, namespace string
+	command := &cobra.Command{Use: "prepare --crds DIR", Short: "Update the CRDs and label the namespace, as Helm's hook", Args: cobra.NoArgs, Hidden: true}
+	command.Flags().StringVar(&crds, "crds", "", "a folder with the CRDs to apply")
+	command.Flags().StringVar(&namespace, "label-namespace", "", "a namespace to label as privileged, unless it has a Pod Security level")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		restConfig, err := config.GetConfig()
+		if err != nil {
+			return err
+		}
+		c, err := client.New(restConfig, client.Options{})
+		if err != nil {
+			return err
+		}
+		if err := applyCRDs(command.Context(), c, crds, command.OutOrStdout()); err != nil || namespace == "" {
+			return err
+		}
+		return labelNamespace(command.Context(), c, namespace, command.OutOrStdout())
+	}
+	return command
+}
+
+func applyCRDs(ctx context.Context, c client.Client, dir string, out io.Writer) error {
+	paths, err := filepath.Glob(filepath.Join(dir, "*.yaml"))
+	if err != nil || len(paths) == 0 {
+		return fmt.Errorf("--crds %q holds no .yaml file", dir)
+	}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		crd := &metav1.PartialObjectMetadata{}
+		if err := yaml.Unmarshal(content, crd); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		// Helm made them, so under its name a field that a release drops leaves the CRD.
+		if err := c.Patch(ctx, crd, client.RawPatch(types.ApplyYAMLPatchType, content), client.FieldOwner("helm"), client.ForceOwnership); err != nil {
+			return fmt.Errorf("applying %s: %w", path, err)
+		}
+		_, _ = fmt.Fprintf(out, "Applied the CRD %s.\n", crd.Name)
+	}
+	return nil
+}
+
+// labelNamespace adds the labels of config/'s namespace. It changes none that is there.
+func labelNamespace(ctx context.Context, c client.Client, name string, out io.Writer) error {
+	namespace := &corev1.Namespace{}
+	if err := c.Get(ctx, client.ObjectKey{Name: name}, namespace); err != nil {
+		return fmt.Errorf("reading the namespace: %w", err)
+	}
+	if level, chosen := namespace.Labels[enforceLabel]; chosen {
+		_, _ = fmt.Fprintf(out, "The namespace %s keeps its Pod Security level, %s.\n", name, level)
+		return nil
+	}
+	labels, err := securityLabels()
+	if err != nil {
+		return err
+	}
+	patch := client.MergeFromWithOptions(namespace.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	for key, value := range labels {
+		if !metav1.HasLabel(namespace.ObjectMeta, key) {
+			metav1.SetMetaDataLabel(&namespace.ObjectMeta, key, value)
+		}
+	}
+	if err := c.Patch(ctx, namespace, patch); err != nil {
+		return fmt.Errorf("labelling the namespace: %w; label it yourself and set labelNamespace=false", err)
+	}
+	_, _ = fmt.Fprintf(out, "Labelled the namespace %s as privileged.\n", name)
+	return nil
+}
+
+// securityLabels leaves out the labels that would claim the namespace as ours.
+func securityLabels() (map[string]string, error) {
+	objects, err := manifests.Objects(manifests.Options{Image: names.Binary, Namespace: names.DefaultNamespace})
+	if err != nil {
+		return nil, err
+	}
+	labels := objects[0].GetLabels() // the namespace is applied first
+	delete(labels, names.LabelName)
+	delete(labels, names.LabelComponent)
+	return labels, nil
+}

@@ -1,0 +1,67 @@
+package prepare
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
+)
+
+func TestPrepare(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Prepare")
+}
+
+var admin client.Client
+
+var _ = BeforeSuite(func() { admin = testenv.StartAPIServer().Client })
+
+var _ = Describe("Applying CRDs", func() {
+	It("updates one that another client made", func(ctx context.Context) {
+		const file = "mountpoint-operator.io_mountpointclusters.yaml"
+		content, err := os.ReadFile(testenv.RepoPath("config", "crd", "bases", file))
+		Expect(err).NotTo(HaveOccurred())
+		dir := GinkgoT().TempDir()
+		Expect(os.WriteFile(filepath.Join(dir, file), []byte(strings.Replace(string(content), "inlineVolumes:", "newField:", 1)), 0o600)).To(Succeed())
+
+		Expect(applyCRDs(ctx, admin, dir, io.Discard)).To(Succeed())
+
+		var crd apiextensionsv1.CustomResourceDefinition
+		Expect(admin.Get(ctx, client.ObjectKey{Name: "mountpointclusters.mountpoint-operator.io"}, &crd)).To(Succeed())
+		Expect(crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties).To(And(HaveKey("newField"), Not(HaveKey("inlineVolumes"))))
+	})
+
+	It("fails when there is none", func(ctx context.Context) {
+		Expect(applyCRDs(ctx, admin, GinkgoT().TempDir(), io.Discard)).To(MatchError(ContainSubstring("holds no .yaml file")))
+	})
+})
+
+var _ = DescribeTable("Labelling a namespace", func(ctx context.Context, before, after map[string]string) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "release-", Labels: before}}
+	Expect(admin.Create(ctx, namespace)).To(Succeed())
+
+	Expect(labelNamespace(ctx, admin, namespace.Name, io.Discard)).To(Succeed())
+
+	Expect(admin.Get(ctx, client.ObjectKeyFromObject(namespace), namespace)).To(Succeed())
+	delete(namespace.Labels, corev1.LabelMetadataName)
+	Expect(namespace.Labels).To(Equal(after))
+},
+	Entry("makes one without a level privileged, and keeps its other labels",
+		map[string]string{"pod-security.kubernetes.io/audit": "baseline"},
+		map[string]string{
+			enforceLabel: "privileged", "pod-security.kubernetes.io/warn": "privileged", "pod-security.kubernetes.io/audit": "baseline",
+			"security.openshift.io/scc.podSecurityLabelSync": "false",
+		}),
+	Entry("leaves a level that someone chose", map[string]string{enforceLabel: "restricted"}, map[string]string{enforceLabel: "restricted"}),
+)
