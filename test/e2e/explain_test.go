@@ -41,18 +41,18 @@ func admitTenant() {
 	})
 }
 
-// diagnosis is what `explain` must say. cause and fix are regular expressions.
-type diagnosis struct{ link, reason, cause, fix string }
+// wantedCause is what `explain` must say. cause and fix are regular expressions.
+type wantedCause struct{ link, reason, cause, fix string }
 
 // expectDiagnosis waits until `explain` gives the diagnosis to each user, and returns the first one's.
-func expectDiagnosis(object string, want diagnosis, users ...string) explain.Chain {
+func expectDiagnosis(object string, want wantedCause, users ...string) explain.Chain {
 	GinkgoHelper()
 	var chains []explain.Chain
 	for _, user := range users {
 		Eventually(func(g Gomega) {
 			result := f.CLI("explain", object, "-n", f.Namespace, user, "-o", "json")
 			g.Expect(result.ExitCode).To(Equal(1), "%+v", result)
-			var report explain.Report
+			var report explain.Diagnosis
 			g.Expect(json.Unmarshal([]byte(result.Stdout), &report)).To(Succeed())
 			chain := report.Volumes[0]
 			g.Expect(chain.Links[len(chain.Links)-1]).To(And(HaveField("Name", want.link), HaveField("State", explain.Broken)), result.Stdout)
@@ -148,23 +148,23 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		}
 	})
 
-	DescribeTable("names the true cause, to an admin and to a tenant, for", func(object string, want diagnosis) {
+	DescribeTable("names the true cause, to an admin and to a tenant, for", func(object string, want wantedCause) {
 		expectDiagnosis(object, want, asAdmin, asTenant)
 	},
-		Entry("an unbound claim", "pod/unbound", diagnosis{explain.LinkClaim, "ClaimUnbound", `no-such-class"? (does not exist|not found)`, "class"}),
-		Entry("an unbound claim, asked about itself", "pvc/unbound", diagnosis{explain.LinkClaim, "ClaimUnbound", "no-such-class", "class"}),
-		Entry("a missing bucket", "pod/no-bucket", diagnosis{explain.LinkEngine, names.ReasonMountFailed, `no-such-bucket.*the bucket does not exist`, "create"}),
-		Entry("a wrong key", "pod/wrong-key", diagnosis{explain.LinkEngine, names.ReasonMountFailed, "InvalidAccessKeyId", "Secret"}),
-		Entry("a missing Secret", "pod/no-secret", diagnosis{explain.LinkVolume, "SecretMissing", "secret absent", "create that Secret"}),
-		Entry("an unreachable endpoint", "pod/unreachable", diagnosis{explain.LinkEngine, names.ReasonMountFailed, `:1 is unreachable \(connection refused\)`, "check the address"}),
-		Entry("an untrusted certificate", "pod/untrusted", diagnosis{explain.LinkEngine, names.ReasonMountFailed, "certificate .* is not trusted", `spec\.s3\.caBundle`}),
-		Entry("a bad option", "pod/bad-option", diagnosis{explain.LinkVolume, names.ReasonInvalidVolume, `option "uid" cannot be "nobody"`, "whole number"}),
-		Entry("a duplicate handle", "pod/twins", diagnosis{explain.LinkVolume, names.ReasonDuplicateHandle, "the same volumeHandle", "own"}),
-		Entry("hostUsers: false", "pod/user-namespace", diagnosis{explain.LinkPod, "UserNamespace", "hostUsers: false", "remove hostUsers"}),
+		Entry("an unbound claim", "pod/unbound", wantedCause{explain.LinkClaim, "ClaimUnbound", `no-such-class"? (does not exist|not found)`, "class"}),
+		Entry("an unbound claim, asked about itself", "pvc/unbound", wantedCause{explain.LinkClaim, "ClaimUnbound", "no-such-class", "class"}),
+		Entry("a missing bucket", "pod/no-bucket", wantedCause{explain.LinkEngine, names.ReasonMountFailed, `no-such-bucket.*the bucket does not exist`, "create"}),
+		Entry("a wrong key", "pod/wrong-key", wantedCause{explain.LinkEngine, names.ReasonMountFailed, "InvalidAccessKeyId", "Secret"}),
+		Entry("a missing Secret", "pod/no-secret", wantedCause{explain.LinkVolume, "SecretMissing", "secret absent", "create that Secret"}),
+		Entry("an unreachable endpoint", "pod/unreachable", wantedCause{explain.LinkEngine, names.ReasonMountFailed, `:1 is unreachable \(connection refused\)`, "check the address"}),
+		Entry("an untrusted certificate", "pod/untrusted", wantedCause{explain.LinkEngine, names.ReasonMountFailed, "certificate .* is not trusted", `spec\.s3\.caBundle`}),
+		Entry("a bad option", "pod/bad-option", wantedCause{explain.LinkVolume, names.ReasonInvalidVolume, `option "uid" cannot be "nobody"`, "whole number"}),
+		Entry("a duplicate handle", "pod/twins", wantedCause{explain.LinkVolume, names.ReasonDuplicateHandle, "the same volumeHandle", "own"}),
+		Entry("hostUsers: false", "pod/user-namespace", wantedCause{explain.LinkPod, "UserNamespace", "hostUsers: false", "remove hostUsers"}),
 	)
 
 	It("names the identity whose key is wrong", func() {
-		chain := expectDiagnosis("pod/wrong-key", diagnosis{link: explain.LinkEngine, reason: names.ReasonMountFailed}, asAdmin)
+		chain := expectDiagnosis("pod/wrong-key", wantedCause{link: explain.LinkEngine, reason: names.ReasonMountFailed}, asAdmin)
 		Expect(chain.Identity).To(Equal("Secret " + f.Namespace + "/wrong-key"))
 	})
 
@@ -173,19 +173,19 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		starveEngine(f.MountPodOf(pods["starved"]))
 		f.WaitForEvent(pods["starved"], names.ReasonMountRepaired)
 		Expect(f.Sh(pods["starved"], "cat /data/file")).To(Equal("intact"))
-		expectDiagnosis("pod/starved", diagnosis{explain.LinkEngine, "EngineOutOfMemory", "OOMKilled", "mountpointContainerResourcesLimitsMemory"}, asAdmin, asTenant)
+		expectDiagnosis("pod/starved", wantedCause{explain.LinkEngine, "EngineOutOfMemory", "OOMKilled", "mountpointContainerResourcesLimitsMemory"}, asAdmin, asTenant)
 	})
 
 	It("names a write that Mountpoint refused for want of allow-overwrite", framework.MountpointOnly, func() {
 		f.WaitRunning(pods["overwriter"])
 		f.Sh(pods["overwriter"], "echo old >/data/report")
 		Expect(f.TrySh(pods["overwriter"], "echo new >/data/report")).Error().To(MatchError(ContainSubstring("Operation not permitted")))
-		expectDiagnosis("pod/overwriter", diagnosis{explain.LinkEngine, names.ReasonOperationRefused, `"report".*overwrite.* was refused`, "add the mount option allow-overwrite"}, asAdmin, asTenant)
+		expectDiagnosis("pod/overwriter", wantedCause{explain.LinkEngine, names.ReasonOperationRefused, `"report".*overwrite.* was refused`, "add the mount option allow-overwrite"}, asAdmin, asTenant)
 		Expect(f.CLI("logs", "pod/overwriter", "-n", f.Namespace)).To(And(HaveField("ExitCode", 0), HaveField("Stdout", MatchRegexp(`WARN .*report`))))
 	})
 
 	It("names allow-overwrite as the reason that rclone, which cannot withhold it, does not mount", framework.RcloneOnly, func() {
-		expectDiagnosis("pod/overwriter", diagnosis{explain.LinkVolume, names.ReasonInvalidVolume, "rclone", "allow-overwrite"}, asAdmin, asTenant)
+		expectDiagnosis("pod/overwriter", wantedCause{explain.LinkVolume, names.ReasonInvalidVolume, "rclone", "allow-overwrite"}, asAdmin, asTenant)
 	})
 
 	It("prints the engine's log for a workload, to an admin alone", func() {
@@ -228,16 +228,16 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		f.Node2.SetMaxPods(len(present.Items) + 1)
 		// With limits of its own, the volume cannot take the node's spare.
 		f.CreatePod("last-slot", framework.Mount(volumes["starved"]), framework.OnNode(f.Node2))
-		expectDiagnosis("pod/last-slot", diagnosis{explain.LinkMountPod, "NodeFull", "Too many pods", "make room"}, asAdmin, asTenant)
+		expectDiagnosis("pod/last-slot", wantedCause{explain.LinkMountPod, "NodeFull", "Too many pods", "make room"}, asAdmin, asTenant)
 	})
 
 	It("names a node plugin that is down", func() {
 		plugin := f.PluginOn(f.Node1)
 		f.Update(plugin, func() { plugin.Spec.Containers[0].Image = "localhost/no-such-image" })
 		DeferCleanup(f.Delete, plugin)
-		expectDiagnosis("pod/healthy", diagnosis{explain.LinkPlugin, "NodePluginDown", plugin.Name + ".* is not ready: .*Image", "describe pod " + plugin.Name}, asAdmin)
+		expectDiagnosis("pod/healthy", wantedCause{explain.LinkPlugin, "NodePluginDown", plugin.Name + ".* is not ready: .*Image", "describe pod " + plugin.Name}, asAdmin)
 		f.CreatePod("latecomer", framework.Mount(volumes["healthy"]), func(pod *corev1.Pod) { pod.Spec.NodeName = f.Node1.Name })
-		expectDiagnosis("pod/latecomer", diagnosis{link: explain.LinkPlugin, reason: "NodePluginDown", cause: "node plugin"}, asAdmin, asTenant)
+		expectDiagnosis("pod/latecomer", wantedCause{link: explain.LinkPlugin, reason: "NodePluginDown", cause: "node plugin"}, asAdmin, asTenant)
 	})
 })
 
@@ -247,7 +247,7 @@ var _ = Describe("The command line, without a MountpointCluster,", func() {
 		Expect(f.CLI("status")).To(And(HaveField("ExitCode", 0), HaveField("Stdout", HavePrefix("No problems found."))))
 		f.Delete(&v1alpha1.MountpointCluster{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ClusterName}})
 		f.CreatePod("early", framework.Mount(f.NewVolume()))
-		expectDiagnosis("pod/early", diagnosis{explain.LinkDriver, "NoMountpointCluster", "there is no MountpointCluster", "create a MountpointCluster"}, asAdmin)
+		expectDiagnosis("pod/early", wantedCause{explain.LinkDriver, "NoMountpointCluster", "there is no MountpointCluster", "create a MountpointCluster"}, asAdmin)
 		Expect(f.CLI("status")).To(And(HaveField("ExitCode", 1), HaveField("Stdout", ContainSubstring("mountpointcluster/cluster: it does not exist"))))
 	})
 })

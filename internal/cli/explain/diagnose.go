@@ -58,8 +58,8 @@ type inquiry struct {
 }
 
 // Diagnose judges the evidence.
-func Diagnose(e *Evidence, now time.Time) *Report {
-	r := &Report{Object: e.Object, Namespace: e.Namespace, Verdict: Unknown, Volumes: []Chain{}}
+func Diagnose(e *Evidence, now time.Time) *Diagnosis {
+	r := &Diagnosis{Object: e.Object, Namespace: e.Namespace, Verdict: Unknown, Volumes: []Chain{}}
 	for _, use := range e.S3Uses() {
 		r.Volumes = append(r.Volumes, follow(e, use, now))
 	}

@@ -75,8 +75,8 @@ func (q *inquiry) checkMountPod() finding {
 		return finding{}
 	case mount != nil && mount.Spec.Problem != "":
 		return mountPodProblem(mount.Spec.Problem)
-	case q.MountPod.Err != nil:
-		return unseen(q.MountPod.Err)
+	case mount == nil || q.MountPod.Err != nil:
+		return unseen(cmp.Or(q.Mount.Err, q.MountPod.Err))
 	case pod == nil:
 		return q.controllerDownOr(waiting("the controller has assigned none yet"))
 	case mount.Status.ServingPod == pod.UID || mountpod.Ready(pod):

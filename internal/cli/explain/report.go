@@ -44,8 +44,8 @@ const (
 	LinkEngine   = "engine"
 )
 
-// Report is the output of `explain`.
-type Report struct {
+// Diagnosis is the output of `explain`.
+type Diagnosis struct {
 	Object    string  `json:"object"`
 	Namespace string  `json:"namespace"`
 	Verdict   Verdict `json:"verdict"`
@@ -80,7 +80,7 @@ type Link struct {
 const chainsShown = 5
 
 // Print lays the report out for people.
-func (r *Report) Print(page *term.Page) {
+func (r *Diagnosis) Print(page *term.Page) {
 	page.Line(map[Verdict]term.Color{Healthy: term.Green, Problem: term.Red, Unknown: term.Yellow}[r.Verdict], r.Summary)
 	for i, chain := range r.Volumes {
 		page.Blank()

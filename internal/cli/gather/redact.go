@@ -21,7 +21,7 @@ const redacted = "REDACTED"
 
 // secretName matches the names under which people write keys, but not those that refer to a
 // Secret, such as credentialsSecret, secretName or provisioner-secret-namespace.
-const secretName = `(?:access[-_]?key(?:[-_]?id)?|secret[-_]?key|client[-_]?secret|api[-_]?key|\bkey_id|token|passw(?:or)?d|signature|amz-credential)`
+const secretName = `(?:(?:\b|_|secret|aws|s3)access[-_]?key(?:[-_]?id)?|secret[-_]?key|client[-_]?secret|api[-_]?key|\bkey_id|(?:\b|_|session|identity|access|bearer|auth)token|passw(?:or)?d|signature|amz-credential)`
 
 type rule struct {
 	pattern     *regexp.Regexp

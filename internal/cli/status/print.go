@@ -10,7 +10,7 @@ import (
 )
 
 // Print lays the report out for people.
-func (r *Report) Print(page *term.Page) {
+func (r *Overview) Print(page *term.Page) {
 	if r.Healthy {
 		page.Line(term.Green, "No problems found.")
 	} else {

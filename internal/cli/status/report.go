@@ -17,8 +17,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
-// Report is the output of `status`. In each list, entries with a problem come first.
-type Report struct {
+// Overview is the output of `status`. In each list, entries with a problem come first.
+type Overview struct {
 	Healthy  bool      `json:"healthy"`
 	Problems []Problem `json:"problems"`
 	// Warnings are the MountpointCluster's conditions that do not affect Ready.
@@ -67,8 +67,8 @@ type Mount struct {
 }
 
 // Summarize makes the report. With a namespace, it lists only the mounts that pods in it use.
-func Summarize(s *Snapshot, namespace string) *Report {
-	r := &Report{Problems: []Problem{}, Warnings: []Problem{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
+func Summarize(s *Snapshot, namespace string) *Overview {
+	r := &Overview{Problems: []Problem{}, Warnings: []Problem{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
 	if s.Cluster == nil {
 		r.problem(clusterObject, "it does not exist, so no S3 volume can be mounted; install the operator and create it")
 		return r
@@ -83,7 +83,7 @@ func Summarize(s *Snapshot, namespace string) *Report {
 
 const clusterObject = "mountpointcluster/" + v1alpha1.ClusterName
 
-func (r *Report) problem(object, message string) {
+func (r *Overview) problem(object, message string) {
 	if message != "" {
 		r.Problems = append(r.Problems, Problem{Object: object, Message: message})
 	}
@@ -95,7 +95,7 @@ func wrongFirst[T any](entries []T, fine func(T) bool) {
 	slices.SortStableFunc(entries, func(a, b T) int { return rank[fine(a)] - rank[fine(b)] })
 }
 
-func (r *Report) addUnits(s *Snapshot) {
+func (r *Overview) addUnits(s *Snapshot) {
 	cluster := s.Cluster
 	switch {
 	case !slices.ContainsFunc(s.Operators, func(pod corev1.Pod) bool { return mountpod.Ready(&pod) }):
@@ -124,7 +124,7 @@ func (r *Report) addUnits(s *Snapshot) {
 	wrongFirst(r.Units, func(unit Unit) bool { return unit.Ready })
 }
 
-func (r *Report) addNodes(s *Snapshot) {
+func (r *Overview) addNodes(s *Snapshot) {
 	mounts, spares, csiNodes := map[string]int{}, map[string]bool{}, map[string]*storagev1.CSINode{}
 	for _, mount := range s.Mounts {
 		mounts[mount.Spec.NodeName]++
@@ -172,7 +172,7 @@ func nodeProblem(node *corev1.Node, plugin *corev1.Pod, registered, tainted bool
 	}
 }
 
-func (r *Report) addMounts(mounts []v1alpha1.S3Mount, namespace string) {
+func (r *Overview) addMounts(mounts []v1alpha1.S3Mount, namespace string) {
 	for _, mount := range mounts {
 		entry := Mount{
 			Name: mount.Name, Node: mount.Spec.NodeName, Volume: mount.Spec.Source.VolumeName, Engine: mount.Spec.Source.Engine,
@@ -215,7 +215,7 @@ func mountProblem(mount *v1alpha1.S3Mount) string {
 	}
 }
 
-func (r *Report) addVolumes(volumes []corev1.PersistentVolume, namespace string) {
+func (r *Overview) addVolumes(volumes []corev1.PersistentVolume, namespace string) {
 	for _, pv := range volumes {
 		if namespace == "" || pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.Namespace == namespace {
 			r.problem("persistentvolume/"+pv.Name, pv.Annotations[class.AnnotationReclaimBlocked])

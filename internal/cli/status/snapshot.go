@@ -13,7 +13,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
-// Snapshot is all that a Report is made from.
+// Snapshot is all that an Overview is made from.
 type Snapshot struct {
 	// Cluster is nil when there is no MountpointCluster.
 	Cluster   *v1alpha1.MountpointCluster
