@@ -8,10 +8,12 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/prepare"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/role/certgen"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/node"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/operator"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
 )
 
 func main() {
@@ -19,6 +21,7 @@ func main() {
 		// Roles.
 		operator.Command(),
 		controller.Command(),
+		certgen.Command(),
 		node.Command(),
 		mounter.Command(),
 		prepare.Command(),
@@ -30,5 +33,6 @@ func main() {
 		cli.GatherCommand(),
 		cli.VersionCommand(),
 		manifests.Command(),
+		uninstall.Command(),
 	))
 }

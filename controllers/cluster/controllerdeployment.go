@@ -86,8 +86,11 @@ func releaseVolumes(ctx context.Context, p *pass) (outcome, error) {
 
 // The controller makes its lease itself, without our label.
 func removeControllerLease(ctx context.Context, p *pass) (outcome, error) {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: names.Controller}}
-	if err := p.client.Delete(ctx, lease); client.IgnoreNotFound(err) != nil {
+	lease, err := fetch(ctx, p.live, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: names.Controller}})
+	if lease != nil {
+		err = p.deleteExactly(ctx, lease)
+	}
+	if err != nil {
 		return outcome{}, fmt.Errorf("deleting the controller's lease: %w", err)
 	}
 	return deleted(), nil
@@ -137,6 +140,16 @@ func controllerObject(config Config, spec *v1alpha1.MountpointClusterSpec) *apps
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		SELinuxOptions:           settings.SELinuxOptions,
 	}
+	pod.InitContainers = []corev1.Container{{
+		Name:                     "certgen",
+		Image:                    cmp.Or(spec.Certificates.InitImage, main.Image),
+		ImagePullPolicy:          main.ImagePullPolicy,
+		Command:                  []string{names.Binary, "certgen"},
+		Args:                     []string{"--namespace=" + config.Namespace},
+		Resources:                main.Resources,
+		SecurityContext:          main.SecurityContext,
+		TerminationMessagePolicy: main.TerminationMessagePolicy,
+	}}
 	return &appsv1.Deployment{
 		ObjectMeta: objectMeta(names.ComponentController, config.Namespace, names.Controller),
 		Spec: appsv1.DeploymentSpec{

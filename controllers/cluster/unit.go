@@ -31,6 +31,7 @@ func units() []resourceManager {
 		controllerDeployment{},
 		nodeDaemonSet{},
 		mountPodReconciler{},
+		certInit{},
 		nodeProtection{},
 		storageClasses{},
 		monitoring{},

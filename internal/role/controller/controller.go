@@ -27,6 +27,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/admission"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
@@ -46,6 +47,7 @@ type Options struct {
 	OpenShift      bool
 	HealthAddress  string
 	MetricsAddress string
+	WebhookPort    int
 }
 
 // Command returns the subcommand.
@@ -62,6 +64,7 @@ func Command() *cobra.Command {
 	flags.BoolVar(&options.OpenShift, "openshift", false, "leave the user and group of mount pods to OpenShift")
 	flags.StringVar(&options.HealthAddress, "health-address", fmt.Sprintf(":%d", names.HealthPort), "where /healthz and /readyz are served")
 	flags.StringVar(&options.MetricsAddress, "metrics-address", fmt.Sprintf(":%d", names.MetricsPort), `where metrics are served; "0" is off`)
+	flags.IntVar(&options.WebhookPort, "webhook-port", names.WebhookPort, "where the admission webhook is served; 0 is off")
 	level := logging.AddFlag(flags)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		level.Setup()
@@ -103,6 +106,7 @@ func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		addProbes(ctx, mgr),
 		mountpod.Setup(ctx, mgr, mountpod.Options{MounterImage: options.MounterImage, OpenShift: options.OpenShift}),
 		nodeguard.Setup(mgr, options.Namespace),
+		admission.Setup(mgr, admission.Options{Namespace: options.Namespace, Port: options.WebhookPort}),
 		provisioner.Setup(mgr, provisioner.Options{Namespace: options.Namespace}),
 	)
 }
