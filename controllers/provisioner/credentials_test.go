@@ -60,6 +60,20 @@ var _ = Describe("The provisioner's credentials", func() {
 		expectReclaimed(pv)
 	})
 
+	It("are not the driver's at a store that the class reaches with other keys", func() {
+		other := testenv.StartProxy("127.0.0.1", store.Endpoint)
+		for _, identity := range []params{
+			{class.ParameterNodePublishSecretName: "keys", class.ParameterNodePublishSecretNamespace: tenantA},
+			{"authenticationSource": "pod"},
+		} {
+			identity["bucket"] = bucket
+			filled(newClaim(newClass(identity).Name))
+			source := newClass(identity, func(s *storagev1.StorageClass) { s.MountOptions = []string{"endpoint-url=" + other.URL} })
+			expectRefused(newClaim(source.Name), "the driver's credentials are not sent there")
+		}
+		Expect(other.Requests()).To(BeZero())
+	})
+
 	It("are not sent after a redirect", func() {
 		var strays atomic.Int32
 		elsewhere := testenv.StartServer("127.0.0.1", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { strays.Add(1) }))

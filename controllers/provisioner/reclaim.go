@@ -188,10 +188,10 @@ func (p *provisioner) checkUnmounted(ctx context.Context, pv *corev1.PersistentV
 		mount.Spec.NodeName, mount.Name)}
 }
 
-// checkUnshared looks for a claim, a volume or a mount that would lose data.
+// checkUnshared looks for a claim, a volume or a mount that would lose data. reader lists the volumes.
 func (p *provisioner) checkUnshared(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) error {
 	ref := pv.Spec.ClaimRef
-	claim, err := find[corev1.PersistentVolumeClaim](ctx, reader, ref.Namespace, ref.Name)
+	claim, err := find[corev1.PersistentVolumeClaim](ctx, p.live, ref.Namespace, ref.Name)
 	if err != nil {
 		return err
 	}

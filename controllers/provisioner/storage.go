@@ -36,6 +36,9 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 	if err != nil {
 		return nil, err
 	}
+	if err := checkDestination(pv, vol, spec); err != nil {
+		return nil, err
+	}
 	cfg := s3.Config{
 		Bucket: vol.Bucket, Endpoint: vol.Endpoint, Region: vol.Region, PathStyle: vol.PathStyle,
 		RequesterPays: vol.Options.Has("requester-pays"),
@@ -82,6 +85,18 @@ func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointCluster
 			made.Bucket, made.MountPrefix(), vol.Bucket, vol.Prefix)
 	}
 	return vol, nil
+}
+
+// checkDestination keeps the driver's credentials from a store at which no admin has pointed them:
+// one that is not the cluster's, and that the volume itself reaches as somebody else.
+func checkDestination(pv *corev1.PersistentVolume, vol *volume.Volume, spec *v1alpha1.MountpointClusterSpec) error {
+	clusters := vol.Endpoint == strings.TrimRight(spec.S3.Endpoint, "/") || spec.S3.Endpoint == "" && vol.OnAWS()
+	mountsAsDriver := !vol.Anonymous && !vol.PodIdentity && (vol.DriverIdentity || pv.Spec.CSI.NodePublishSecretRef == nil)
+	if clusters || mountsAsDriver || class.ProvisionerSecret(pv) != nil {
+		return nil
+	}
+	return fmt.Errorf("the volume has a store (%s) and an identity of its own, so the driver's credentials are not sent there; name a Secret in the class's parameter %s, or in an existing volume's annotation %s",
+		vol.Endpoint, class.ParameterProvisionerSecretName, class.AnnotationSecretName)
 }
 
 // readProof returns the proof that is in the store for this place, or nil.
