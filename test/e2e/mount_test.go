@@ -85,7 +85,7 @@ var _ = Describe("A static volume", func() {
 		reasons := map[*framework.Volume]string{
 			noBucket:  `(?i)bucket does not exist|NoSuchBucket|directory not found`,
 			wrongKey:  `(?i)SignatureDoesNotMatch|signature .*does not match|Forbidden`,
-			badOption: `(?i)(unexpected argument|cannot|does not).*no-such-option|no-such-option.*(cannot|not support|no equivalent)`,
+			badOption: `unexpected argument '--no-such-option'|"no-such-option": the rclone engine`,
 		}
 		waiting, doomed := map[*framework.Volume]*corev1.Pod{}, map[*framework.Volume]*corev1.Pod{}
 		start := time.Now()
