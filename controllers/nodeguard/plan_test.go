@@ -1,0 +1,109 @@
+package nodeguard_test
+
+import (
+	"fmt"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
+)
+
+var (
+	ourTaint     = corev1.Taint{Key: names.TaintNotReady, Effect: corev1.TaintEffectNoSchedule}
+	startupTaint = corev1.Taint{Key: names.StartupTaint(sim.DriverName), Effect: corev1.TaintEffectNoExecute}
+)
+
+var _ = Describe("Plan", func() {
+	start := time.Now()
+	var s nodeguard.Snapshot
+	healthyNodes := func(count int) {
+		s = nodeguard.Snapshot{
+			Cluster: &v1alpha1.MountpointCluster{Spec: v1alpha1.MountpointClusterSpec{DriverName: sim.DriverName}},
+			Plugin:  &sim.PluginDaemonSet().Spec.Template.Spec,
+		}
+		for i := range count {
+			name := fmt.Sprint("n", i)
+			pod := sim.PluginPod(name)
+			pod.Status = sim.Running()
+			s.Nodes, s.CSINodes, s.PluginPods = append(s.Nodes, *sim.Node(name)), append(s.CSINodes, *sim.CSINode(name)), append(s.PluginPods, *pod)
+		}
+	}
+	after := func(elapsed time.Duration) nodeguard.Decision {
+		return nodeguard.Plan(s, nodeguard.Plan(s, nil, start).DownSince, start.Add(elapsed))
+	}
+	BeforeEach(func() { healthyNodes(4) })
+
+	DescribeTable("taints after the grace period, and keeps the start-up taint", func(breakFirst func(), cause string) {
+		s.Nodes[0].Spec.Taints = []corev1.Taint{startupTaint}
+		Expect(after(0).Started).To(ConsistOf("n0"))
+		breakFirst()
+		Expect(after(29 * time.Second)).To(And(HaveField("Taint", BeEmpty()), HaveField("Recheck", time.Second), HaveField("Started", BeEmpty())))
+		Expect(after(30 * time.Second).Taint).To(ConsistOf(And(HaveField("Node", "n0"), HaveField("Cause", ContainSubstring(cause)))))
+	},
+		Entry("where the plugin's pod is missing", func() { s.PluginPods = s.PluginPods[1:] }, "missing"),
+		Entry("where it is not Ready", func() { s.PluginPods[0].Status.Conditions = nil }, "not Ready"),
+		Entry("where it is being deleted", func() { s.PluginPods[0].DeletionTimestamp = &metav1.Time{} }, "not Ready"),
+		Entry("where only another driver is registered", func() { s.CSINodes[0].Spec.Drivers[0].Name = "other" }, "not registered"),
+	)
+
+	It("starts the grace period again after a recovery, so that two rollouts do not add up", func() {
+		pods := s.PluginPods
+		var decision nodeguard.Decision
+		for i := range 10 {
+			s.PluginPods = pods[i%2:]
+			decision = nodeguard.Plan(s, decision.DownSince, start.Add(time.Duration(i)*20*time.Second))
+			Expect(decision.Taint).To(BeEmpty())
+		}
+	})
+
+	DescribeTable("holds to the limit when every plugin is down", func(nodes int, maxTainted intstr.IntOrString, tainted int) {
+		healthyNodes(nodes)
+		s.PluginPods, s.Cluster.Spec.NodeProtection.MaxTainted = nil, &maxTainted
+		Expect(after(time.Hour)).To(And(HaveField("Taint", HaveLen(tainted)), HaveField("HeldBack", HaveLen(nodes-tainted))))
+	},
+		Entry("rounding up", 11, intstr.FromString("30%"), 4),
+		Entry("one of two", 2, intstr.FromString("30%"), 1),
+		Entry("never the only node", 1, intstr.FromString("30%"), 0),
+		Entry("never all", 5, intstr.FromString("100%"), 4),
+		Entry("a number", 5, intstr.FromInt32(2), 2),
+		Entry("none", 5, intstr.FromInt32(0), 0),
+	)
+
+	It("keeps taints across a restart, and lifts those over a lowered limit", func() {
+		s.PluginPods = nil
+		s.Nodes[2].Spec.Taints, s.Nodes[3].Spec.Taints = []corev1.Taint{ourTaint}, []corev1.Taint{ourTaint}
+		for _, elapsed := range []time.Duration{0, time.Hour} {
+			Expect(after(elapsed)).To(And(HaveField("Tainted", ConsistOf("n2", "n3")), HaveField("Taint", BeEmpty()), HaveField("Untaint", BeEmpty())))
+		}
+		s.Cluster.Spec.NodeProtection.MaxTainted = new(intstr.FromInt32(1))
+		Expect(after(0).Untaint).To(ConsistOf(HaveField("Node", "n3")))
+	})
+
+	DescribeTable("neither taints nor counts a node, and lifts its taint", func(exempt func(), guarded int) {
+		s.PluginPods = s.PluginPods[2:]
+		s.Nodes[0].Spec.Taints, s.Nodes[3].Spec.Taints = []corev1.Taint{ourTaint}, []corev1.Taint{startupTaint}
+		exempt()
+		Expect(after(time.Hour)).To(And(HaveField("Untaint", ConsistOf(HaveField("Node", "n0"))), HaveField("Guarded", guarded),
+			HaveField("Tainted", Not(ContainElement("n0"))), HaveField("Started", ConsistOf("n3"))))
+	},
+		Entry("that is not Ready", func() { s.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, 3),
+		Entry("that the plugin's selector leaves out", func() {
+			s.Plugin.NodeSelector, s.Nodes[0].Labels = map[string]string{corev1.LabelOSStable: "linux"}, nil
+		}, 3),
+		Entry("with a taint that the plugin does not tolerate", func() {
+			s.Plugin.Tolerations = nil
+			s.Nodes[0].Spec.Taints = append(s.Nodes[0].Spec.Taints, corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule})
+		}, 3),
+		Entry("when protection is off", func() { s.Cluster.Spec.NodeProtection.Enabled = new(false) }, 0),
+		Entry("in a teardown", func() { s.Cluster.Status.TeardownStarted = &metav1.Time{} }, 0),
+		Entry("without a DaemonSet", func() { s.Plugin = nil }, 0),
+	)
+})
