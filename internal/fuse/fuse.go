@@ -137,17 +137,23 @@ func Bind(dir, target string, readOnly bool) (err error) {
 	return nil
 }
 
-// Remove detaches every layer at path and removes the directory. It never waits for an engine,
-// and never removes a file. A missing path is no error.
-func Remove(path string) error {
+// Detach takes every layer off path, without waiting for an engine. A missing path is no error.
+func Detach(path string) error {
 	for {
 		err := unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 		if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
-			break
+			return nil
 		}
 		if err != nil {
 			return &os.PathError{Op: "unmount", Path: path, Err: err}
 		}
+	}
+}
+
+// Remove is Detach that then removes the directory. It never removes a file.
+func Remove(path string) error {
+	if err := Detach(path); err != nil {
+		return err
 	}
 	if err := unix.Rmdir(path); err != nil && !errors.Is(err, unix.ENOENT) {
 		return &os.PathError{Op: "rmdir", Path: path, Err: err}

@@ -57,6 +57,9 @@ type target struct {
 	Requested time.Time           `json:"requested"`
 	// Leaving is true once the kubelet has asked to unpublish it.
 	Leaving bool `json:"leaving,omitempty"`
+
+	// freed is true once its subPath binds are unmounted.
+	freed bool
 }
 
 // servedPod is a mount pod that has had a descriptor, and so will not exit until it is released.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
 )
 
 // errReassigned tells a publish that its workload is no longer on the S3Mount that it waited for.
@@ -120,6 +122,7 @@ func (m *mount) unpublish() {
 	drained := len(m.Targets) > 0 && m.drained() && len(m.Retiring) == 0
 	failures := map[string]error{}
 	for path, t := range m.Targets {
+		m.freeSubPaths(t)
 		if !t.Leaving || (len(m.Targets) == 1 && len(m.publishes) == 0 && !drained) {
 			continue
 		}
@@ -144,4 +147,22 @@ func (m *mount) unpublish() {
 		}
 		return done
 	})
+}
+
+// freeSubPaths unmounts the subPath binds of a pod that has ended, if layers were stacked on them.
+// The kubelet takes off one layer at a time, and none on which a peer's layer has appeared.
+func (m *mount) freeSubPaths(t *target) {
+	if t.freed || m.plugin.host.Kernel.CanMoveBeneath || m.Latest.Generation < 2 || !m.over(t) {
+		return
+	}
+	table, err := handover.OwnTable()
+	dir := filepath.Join(m.plugin.dirs.pods, string(t.Workload.UID), "volume-subpaths", m.Source.VolumeName)
+	for _, mount := range table {
+		if filepath.Dir(filepath.Dir(mount.Mountpoint)) == dir {
+			err = errors.Join(err, fuse.Detach(mount.Mountpoint))
+		}
+	}
+	if t.freed = err == nil; !t.freed {
+		m.log.Error(err, "Cannot unmount a pod's subPaths")
+	}
 }

@@ -64,16 +64,18 @@ func (m *mount) overdue() bool {
 		return false
 	}
 	for _, t := range m.Targets {
-		switch {
-		case t.Leaving:
-		case t.Workload.Deadline != nil && m.due(t.Workload.Deadline.Time):
-		case m.object != nil && m.listed(t.Workload.UID) == nil:
-		case m.object == nil && m.plugin.api.synced.Load():
-		default:
+		if !m.over(t) {
 			return false
 		}
 	}
 	return true
+}
+
+// over reports whether a target's pod has ended or is past its grace period.
+func (m *mount) over(t *target) bool {
+	// An S3Mount that is missing proves nothing: the controller makes it again for running pods.
+	finished := m.object != nil && m.listed(t.Workload.UID) == nil
+	return t.Leaving || finished || t.Workload.Deadline != nil && m.due(t.Workload.Deadline.Time)
 }
 
 // audience returns the workloads that hear of what happens to the mount.

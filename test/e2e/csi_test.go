@@ -87,10 +87,11 @@ var _ = Describe("The CSI node service", Ordered, func() {
 	// not apply. It skips for itself those of staging, statistics and expansion on the node.
 	Describe("csi-sanity", func() {
 		config := sanity.NewTestConfig()
+		var standIn string
 		BeforeAll(func() {
 			dir := GinkgoT().TempDir()
 			config.Address, config.TargetPath, config.StagingPath = csiAddress(), dir+"/target", dir+"/staging"
-			config.ControllerAddress = "unix://" + dir + "/controller"
+			standIn = "unix://" + dir + "/controller"
 			listener, err := net.Listen("unix", dir+"/controller")
 			Expect(err).NotTo(HaveOccurred())
 			server := grpc.NewServer()
@@ -99,7 +100,12 @@ var _ = Describe("The CSI node service", Ordered, func() {
 			DeferCleanup(server.Stop)
 		})
 		BeforeEach(func() {
-			if text := CurrentSpecReport().FullText(); strings.Contains(text, "Controller Server]") || strings.HasSuffix(text, "should remove target path") {
+			switch text := CurrentSpecReport().FullText(); {
+			case strings.Contains(text, "Identity Service"):
+				config.ControllerAddress = config.Address // These specs call the controller's address.
+			case strings.Contains(text, "Node Service") && !strings.HasSuffix(text, "should remove target path"):
+				config.ControllerAddress = standIn
+			default:
 				Skip("it needs the Controller service")
 			}
 		})
