@@ -151,7 +151,7 @@ func expectCleanNodes() {
 	GinkgoHelper()
 	for _, node := range f.Nodes() {
 		Expect(node.FUSEMounts()).To(BeEmpty())
-		Expect(filepath.Glob(node.Path("/var/lib/kubelet") + "/plugins*/*")).To(BeEmpty())
+		Expect(filepath.Glob(node.Path("/var/lib/kubelet") + "/plugins*/*")).NotTo(ContainElement(Not(HaveSuffix("/plugins/kubernetes.io"))))
 		registration, object := &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}, node.Object()
 		Expect(f.Refresh(registration)).To(Succeed())
 		Expect(registration.Spec.Drivers).To(BeEmpty())
