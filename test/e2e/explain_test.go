@@ -163,6 +163,12 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		Entry("hostUsers: false", "pod/user-namespace", wantedCause{explain.LinkPod, "UserNamespace", "hostUsers: false", "remove hostUsers"}),
 	)
 
+	It("blames only pods that really cannot start", func() {
+		for _, name := range []string{"twins", "user-namespace", "no-secret", "bad-option"} {
+			Expect(f.Kubectl("get", "pod", name, "-n", f.Namespace, "-o", "jsonpath={.status.phase}")).To(Equal("Pending"), name)
+		}
+	})
+
 	It("names the identity whose key is wrong", func() {
 		chain := expectDiagnosis("pod/wrong-key", wantedCause{link: explain.LinkEngine, reason: names.ReasonMountFailed}, asAdmin)
 		Expect(chain.Identity).To(Equal("Secret " + f.Namespace + "/wrong-key"))
@@ -203,7 +209,7 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		text, err := f.TryKubectl("mountpoint", "status")
 		GinkgoWriter.Println(text)
 		Expect(err).To(MatchError(ContainSubstring("exit code 1")))
-		Expect(text).To(MatchRegexp(`(?s)^Problems.*/no-bucket: .*does not exist.*NodeDaemonSet +yes.*node1 +yes.* Failed .*/no-bucket\n.* Mounted .*/healthy`))
+		Expect(text).To(MatchRegexp(`(?s)^Problems.*/no-bucket: .*does not exist.*NodeDaemonSet +yes.*node1 +yes.* (Failed|Pending) .*/no-bucket\n.* Mounted .*/healthy`))
 	})
 
 	It("gathers objects, events and logs, and no secret", func() {
@@ -234,7 +240,10 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 	It("names a node plugin that is down", func() {
 		plugin := f.PluginOn(f.Node1)
 		f.Update(plugin, func() { plugin.Spec.Containers[0].Image = "localhost/no-such-image" })
-		DeferCleanup(f.Delete, plugin)
+		DeferCleanup(func() {
+			f.Delete(plugin)
+			f.WaitReady() // pods that are deleted before then wait out the kubelet's back-off
+		})
 		expectDiagnosis("pod/healthy", wantedCause{explain.LinkPlugin, "NodePluginDown", plugin.Name + ".* is not ready: .*Image", "describe pod " + plugin.Name}, asAdmin)
 		f.CreatePod("latecomer", framework.Mount(volumes["healthy"]), func(pod *corev1.Pod) { pod.Spec.NodeName = f.Node1.Name })
 		expectDiagnosis("pod/latecomer", wantedCause{link: explain.LinkPlugin, reason: "NodePluginDown", cause: "node plugin"}, asAdmin, asTenant)

@@ -36,7 +36,7 @@ var _ = Describe("An operation that Mountpoint refuses", Ordered, framework.Moun
 	)
 
 	It("does not flood the pod's events when it is repeated", func() {
-		f.Sh(pod, "for i in $(seq 100); do rm /data/to-delete; done; true")
+		f.Sh(pod, "for i in $(seq 100); do rm /data/to-delete || true; done")
 		Consistently(func() (count int32, err error) {
 			events, err := f.Events(pod)
 			for _, event := range events {

@@ -124,6 +124,13 @@ func (q *inquiry) sinceMounting() []testimony {
 	return told
 }
 
+func (q *inquiry) isCause(event corev1.Event) bool {
+	if q.chain.Reason == reasonOutOfMemory {
+		return outOfMemory(event.Message)
+	}
+	return q.chain.Cause != "" && strings.Contains(event.Message, q.chain.Cause)
+}
+
 // addHistory notes what is worth knowing beside the cause.
 func (q *inquiry) addHistory() {
 	const most = 5
@@ -138,7 +145,7 @@ func (q *inquiry) addHistory() {
 				history = append(history, event)
 			}
 		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonNotRescheduled:
-			if q.chain.Cause == "" || !strings.Contains(event.Message, q.chain.Cause) && !strings.Contains(q.chain.Cause, event.Message) {
+			if !q.isCause(event) {
 				history = append(history, event)
 			}
 		}

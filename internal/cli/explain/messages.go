@@ -12,7 +12,7 @@ const (
 	reasonOutOfMemory   = "EngineOutOfMemory"
 	reasonSecretMissing = "SecretMissing"
 
-	fixOutOfMemory = "raise the volume attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources, and restart the pod"
+	fixOutOfMemory = "raise the volume attribute mountpointContainerResourcesLimitsMemory, or else the limit in spec.mountPods.resources, and restart the pods that share the mount"
 	fixReadLog     = `an admin can read the engine's log with "kubectl mountpoint logs"`
 	kubeletFailed  = "FailedMount"
 )

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -75,7 +76,7 @@ func Summarize(s *Snapshot, namespace string) *Overview {
 	}
 	r.addUnits(s)
 	r.addNodes(s)
-	r.addMounts(s.Mounts, namespace)
+	r.addMounts(s, namespace)
 	r.addVolumes(s.Volumes, namespace)
 	r.Healthy = len(r.Problems) == 0
 	return r
@@ -172,12 +173,12 @@ func nodeProblem(node *corev1.Node, plugin *corev1.Pod, registered, tainted bool
 	}
 }
 
-func (r *Overview) addMounts(mounts []v1alpha1.S3Mount, namespace string) {
-	for _, mount := range mounts {
+func (r *Overview) addMounts(s *Snapshot, namespace string) {
+	for _, mount := range s.Mounts {
 		entry := Mount{
 			Name: mount.Name, Node: mount.Spec.NodeName, Volume: mount.Spec.Source.VolumeName, Engine: mount.Spec.Source.Engine,
 			Phase: cmp.Or(mount.Status.Phase, v1alpha1.MountPending), Repairs: mount.Status.Repairs,
-			Workloads: []string{}, Problem: mountProblem(&mount),
+			Workloads: []string{}, Problem: mountProblem(&mount, s.Time),
 		}
 		for _, workload := range mount.Spec.Workloads {
 			if namespace == "" || workload.Namespace == namespace {
@@ -202,14 +203,20 @@ func (r *Overview) addMounts(mounts []v1alpha1.S3Mount, namespace string) {
 	wrongFirst(r.Mounts, func(mount Mount) bool { return mount.Problem == "" })
 }
 
-func mountProblem(mount *v1alpha1.S3Mount) string {
+// pendingLimit is how long a mount may be Pending without a reason. Some causes, such as a missing
+// Secret, are known only to the kubelet.
+const pendingLimit = 2 * time.Minute
+
+func mountProblem(mount *v1alpha1.S3Mount, now time.Time) string {
 	switch status := mount.Status; {
 	case mount.Spec.Problem != "":
 		return mount.Spec.Problem
 	case status.Phase == v1alpha1.MountFailed || status.Phase == v1alpha1.MountUnresponsive || status.Phase == v1alpha1.MountRepairing:
 		return cmp.Or(status.Message, "the mount is "+string(status.Phase))
-	case status.Reason != "" && status.Reason != names.ReasonWaitingForMountPod:
+	case status.Reason != "":
 		return cmp.Or(status.Message, status.Reason)
+	case cmp.Or(status.Phase, v1alpha1.MountPending) == v1alpha1.MountPending && now.Sub(mount.CreationTimestamp.Time) > pendingLimit:
+		return `the mount is still Pending; "explain" on the pod says why`
 	default:
 		return ""
 	}

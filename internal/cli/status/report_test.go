@@ -1,6 +1,8 @@
 package status
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +56,10 @@ var _ = Describe("The status", func() {
 		}),
 		Entry("a taint that stays", "node/a", "still tainted", func(s *Snapshot) { s.Nodes[0].Spec.Taints = []corev1.Taint{{Key: names.TaintNotReady}} }),
 		Entry("a mount without a pod", "s3mount/s3m-a", "for team-a/web: Too many pods", func(s *Snapshot) { s.Mounts[0].Spec.Problem = "Too many pods" }),
+		Entry("a mount that stays Pending", "s3mount/s3m-a", "still Pending", func(s *Snapshot) {
+			s.Time = s.Time.Add(time.Hour)
+			s.Mounts[0].Status, s.Mounts[1].Status, s.Mounts[1].CreationTimestamp.Time = v1alpha1.S3MountStatus{}, v1alpha1.S3MountStatus{}, s.Time
+		}),
 		Entry("data that cannot be reclaimed", "persistentvolume/old", "Secret is gone", func(s *Snapshot) {
 			s.Volumes = []corev1.PersistentVolume{{ObjectMeta: metav1.ObjectMeta{Name: "old", Annotations: map[string]string{class.AnnotationReclaimBlocked: "Secret is gone"}}}}
 		}),

@@ -4,6 +4,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -15,6 +16,7 @@ import (
 
 // Snapshot is all that an Overview is made from.
 type Snapshot struct {
+	Time time.Time
 	// Cluster is nil when there is no MountpointCluster.
 	Cluster   *v1alpha1.MountpointCluster
 	Operators []corev1.Pod
@@ -32,7 +34,7 @@ func Collect(ctx context.Context, v *view.View) (*Snapshot, error) {
 	if cluster.Err != nil {
 		return nil, fmt.Errorf("reading the MountpointCluster: %w", cluster.Err)
 	}
-	s := &Snapshot{Cluster: cluster.Value}
+	s := &Snapshot{Time: time.Now(), Cluster: cluster.Value}
 	if s.Cluster == nil {
 		return s, nil
 	}
