@@ -76,6 +76,7 @@ type MountpointClusterSpec struct {
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:XValidation:rule="self.filter(c, has(c.default) && c.default).size() <= 1",message="only one class can be the default"
 	StorageClasses []StorageClassSpec `json:"storageClasses,omitempty"`
 
 	// Node configures the node plugin.
@@ -163,6 +164,7 @@ type CABundleReference struct {
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 
 	// Key is the entry that holds the certificates.

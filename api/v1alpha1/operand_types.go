@@ -92,7 +92,7 @@ type NodeSpec struct {
 	// +optional
 	// +kubebuilder:default="/var/lib/kubelet"
 	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:XValidation:rule="self.startsWith('/') && self != '/' && !self.contains('/../') && !self.endsWith('/..')",message="kubeletDir must be an absolute path without '..', such as /var/lib/kubelet"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(/[^/]+)+/?$') && !self.matches('/[.][.]?(/|$)')",message="kubeletDir must be an absolute path without '.' or '..', such as /var/lib/kubelet"
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="kubeletDir cannot be changed, as mounts live under it; delete the MountpointCluster and create it again"
 	KubeletDir string `json:"kubeletDir,omitempty"`
 
@@ -203,7 +203,7 @@ type NodeProtectionSpec struct {
 	// +optional
 	// +kubebuilder:default="30%"
 	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="maxTainted must be a number of nodes, or a percentage from 0% to 100%"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 100000 : self.matches('^(100|[1-9]?[0-9])%$')",message="maxTainted must be a number of nodes, or a percentage from 0% to 100%"
 	MaxTainted *intstr.IntOrString `json:"maxTainted,omitempty"`
 }
 
@@ -214,6 +214,7 @@ type CertificatesSpec struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$`
+	// +kubebuilder:validation:XValidation:rule="self != 'mountpoint-webhook-self-signed'",message="that is the operator's own Secret; leave secretName empty to use it"
 	SecretName string `json:"secretName,omitempty"`
 
 	// InitImage replaces the image of the controller's certgen init container. It must hold the

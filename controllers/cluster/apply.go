@@ -41,8 +41,11 @@ func (e *takenError) Error() string {
 
 // ours reports whether a unit made the object. The field manager tells even if the label was removed.
 func ours(object client.Object) bool {
-	return object.GetLabels()[names.LabelUnit] != "" ||
-		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldOwner })
+	return object.GetLabels()[names.LabelUnit] != "" || applied(object)
+}
+
+func applied(object client.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldOwner })
 }
 
 // apply makes each object exist as given, by server-side apply, and leaves in it what the server

@@ -201,6 +201,7 @@ var _ = Describe("Applying", func() {
 
 	It("never changes or deletes an object of the same name that it did not make", func() {
 		class := create(&storagev1.StorageClass{ObjectMeta: named("", "theirs"), Provisioner: "other.test"})
+		copied := create(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "copied", Labels: map[string]string{names.LabelUnit: "storageClasses"}}, Provisioner: driverName})
 		account := create(&corev1.ServiceAccount{ObjectMeta: named(home, names.Node)})
 		namespace := &corev1.Namespace{ObjectMeta: named("", mountsHome)}
 		DeferCleanup(finalizeNamespace)
@@ -220,10 +221,11 @@ var _ = Describe("Applying", func() {
 
 		Expect(admin.Delete(ctx, theCluster())).To(Succeed())
 		o.finishTeardown()
-		for _, object := range []client.Object{class, account, namespace} {
+		for _, object := range []client.Object{class, copied, account, namespace} {
 			version := object.GetResourceVersion()
 			Expect(get(object).GetResourceVersion()).To(Equal(version))
 		}
+		discard(copied)
 	})
 
 	It("starts nothing beside a foreign driver of the same name, and waits for nothing on deletion", func() {

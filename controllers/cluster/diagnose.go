@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -99,18 +100,21 @@ func lastLine(text string) string {
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }
 
-// latestEvent returns the message of an object's latest event with the reason, if it has one. Some
-// causes are recorded nowhere else.
-func (p *pass) latestEvent(ctx context.Context, object client.Object, reason string) (string, error) {
+// latestEvent returns the message of an object's latest event with the reason, if that is after since.
+// Some causes are recorded nowhere else.
+func (p *pass) latestEvent(ctx context.Context, object client.Object, reason string, since time.Time) (string, error) {
 	events := &corev1.EventList{}
 	if err := p.live.List(ctx, events, client.InNamespace(object.GetNamespace()),
 		client.MatchingFields{"involvedObject.uid": string(object.GetUID()), "reason": reason}); err != nil {
 		return "", fmt.Errorf("reading the events of %s: %w", p.describe(object), err)
 	}
-	if len(events.Items) == 0 {
-		return "", nil
+	var message string
+	for i := range events.Items {
+		if event := &events.Items[i]; event.LastTimestamp.After(since) {
+			message, since = event.Message, event.LastTimestamp.Time
+		}
 	}
-	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, nil
+	return message, nil
 }
 
 // refused reports that admission turns an operand's pods away.

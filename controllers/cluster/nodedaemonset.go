@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -97,9 +98,19 @@ func (p *pass) nodeRollout(ctx context.Context, daemonSet *appsv1.DaemonSet) (ou
 	if status.ObservedGeneration >= daemonSet.Generation && status.NumberReady >= wanted && status.UpdatedNumberScheduled >= wanted {
 		return done("The plugin is ready on %d of %d nodes.", status.NumberReady, status.DesiredNumberScheduled), nil
 	}
+	return p.explainRollout(ctx, daemonSet, pods)
+}
 
+func (p *pass) explainRollout(ctx context.Context, daemonSet *appsv1.DaemonSet, pods []corev1.Pod) (outcome, error) {
+	status := daemonSet.Status
 	if int32(len(pods)) < status.DesiredNumberScheduled || len(pods) == 0 {
-		if message, err := p.latestEvent(ctx, daemonSet, "FailedCreate"); err != nil || message != "" {
+		var lastAdmitted time.Time // A refusal before this is over.
+		for i := range pods {
+			if created := pods[i].CreationTimestamp; created.After(lastAdmitted) {
+				lastAdmitted = created.Time
+			}
+		}
+		if message, err := p.latestEvent(ctx, daemonSet, "FailedCreate", lastAdmitted); err != nil || message != "" {
 			return p.refused(message), err
 		}
 	}
@@ -108,7 +119,7 @@ func (p *pass) nodeRollout(ctx context.Context, daemonSet *appsv1.DaemonSet) (ou
 	pending := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
 	if result.reason == reasonProgressing && pending >= 0 {
 		// The likely cause is a kubeletDir that the node does not have.
-		if message, err := p.latestEvent(ctx, &pods[pending], "FailedMount"); err != nil || message != "" {
+		if message, err := p.latestEvent(ctx, &pods[pending], "FailedMount", time.Time{}); err != nil || message != "" {
 			return waiting("VolumeFailed", "%s Pod %s: %s", result.message, pods[pending].Name, message), err
 		}
 	}

@@ -78,14 +78,15 @@ func heldBy(object client.Object) string {
 	return ""
 }
 
-// prune removes the unit's objects of the list's kind, except those named in keep.
+// prune removes the unit's objects of the list's kind, except those named in keep. The label
+// is not proof enough here: a user's copy of one of our objects has it too.
 func (p *pass) prune(ctx context.Context, reader client.Reader, list client.ObjectList, keep ...string) (outcome, error) {
 	if err := reader.List(ctx, list, client.MatchingLabels{names.LabelUnit: p.unit}); err != nil {
 		return outcome{}, fmt.Errorf("listing the unit's objects: %w", err)
 	}
 	var unwanted []client.Object
 	if err := meta.EachListItem(list, func(item runtime.Object) error {
-		if object, ok := item.(client.Object); ok && !slices.Contains(keep, object.GetName()) {
+		if object, ok := item.(client.Object); ok && applied(object) && !slices.Contains(keep, object.GetName()) {
 			unwanted = append(unwanted, object)
 		}
 		return nil

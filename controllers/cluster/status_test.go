@@ -121,10 +121,14 @@ var _ = Describe("The status", func() {
 		discard(plugin)
 		create(&corev1.Event{
 			ObjectMeta: named(home, "refused"), InvolvedObject: corev1.ObjectReference{Namespace: home, UID: get(thePlugin()).UID},
-			Reason: "FailedCreate", Message: `pods "x" is forbidden: violates PodSecurity "baseline:latest"`,
+			LastTimestamp: metav1.NewTime(time.Now().Add(-time.Minute)), Reason: "FailedCreate", Message: `pods "x" is forbidden: violates PodSecurity "baseline:latest"`,
 		})
 		o.reconcile()
 		expectCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, "PodsRefused", "kubectl label --overwrite namespace "+home+" pod-security.kubernetes.io/enforce=privileged")
+		createOperandPod(names.ComponentNode, "b", running())
+		reportPlugin(2, 1)
+		o.reconcile()
+		expectCondition("NodeDaemonSetReady", metav1.ConditionFalse, reasonProgressing)
 
 		By("quoting admission's refusal of the controller")
 		editStatus(theController(), func(deployment *appsv1.Deployment) {

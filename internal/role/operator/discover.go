@@ -35,12 +35,12 @@ func (o options) discover(ctx context.Context, reader client.Reader, mapper meta
 	_, err := mapper.RESTMapping(schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}, "v1")
 	if err != nil && !meta.IsNoMatchError(err) {
 		// Guessing would take rights away from a running plugin.
-		return config, fmt.Errorf("finding out whether this is OpenShift: %w", err)
+		return cluster.Config{}, fmt.Errorf("finding out whether this is OpenShift: %w", err)
 	}
 	config.OpenShift = err == nil
 	if config.Image == "" {
 		if config.Image, err = o.ownImage(ctx, reader); err != nil {
-			return config, fmt.Errorf("finding the operator's own image: %w; set --image or $%s", err, envImage)
+			return cluster.Config{}, fmt.Errorf("finding the operator's own image: %w; set --image or $%s", err, envImage)
 		}
 	}
 	return config, nil
