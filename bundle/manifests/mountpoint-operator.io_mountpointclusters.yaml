@@ -86,6 +86,10 @@ spec:
                     maxLength: 253
                     pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: that is the operator's own Secret; leave secretName
+                        empty to use it
+                      rule: self != 'mountpoint-webhook-self-signed'
                 type: object
               controller:
                 default: {}
@@ -2527,10 +2531,9 @@ spec:
                     maxLength: 1024
                     type: string
                     x-kubernetes-validations:
-                    - message: kubeletDir must be an absolute path without '..', such
-                        as /var/lib/kubelet
-                      rule: self.startsWith('/') && self != '/' && !self.contains('/../')
-                        && !self.endsWith('/..')
+                    - message: kubeletDir must be an absolute path without '.' or
+                        '..', such as /var/lib/kubelet
+                      rule: self.matches('^(/[^/]+)+/?$') && !self.matches('/[.][.]?(/|$)')
                     - message: kubeletDir cannot be changed, as mounts live under
                         it; delete the MountpointCluster and create it again
                       rule: self == oldSelf
@@ -2719,7 +2722,7 @@ spec:
                     x-kubernetes-validations:
                     - message: maxTainted must be a number of nodes, or a percentage
                         from 0% to 100%
-                      rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                 type: object
               s3:
                 description: S3 holds defaults for every volume and for the provisioner.
@@ -2738,6 +2741,7 @@ spec:
                         description: Name is the ConfigMap's name.
                         maxLength: 253
                         minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                     required:
                     - name
@@ -2899,6 +2903,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: only one class can be the default
+                  rule: self.filter(c, has(c.default) && c.default).size() <= 1
             type: object
           status:
             default:

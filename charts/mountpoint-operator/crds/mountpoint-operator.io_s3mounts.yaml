@@ -189,6 +189,7 @@ spec:
                             description: Name is the ConfigMap's name.
                             maxLength: 253
                             minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                         required:
                         - name
