@@ -71,7 +71,7 @@ func trimPod(pod *corev1.Pod) bool {
 	case isOurs(pod):
 		trimmed.Labels, trimmed.Annotations = pod.Labels, pod.Annotations
 		trimmed.Status.Reason, trimmed.Status.Message = pod.Status.Reason, pod.Status.Message
-		trimmed.Status.Conditions = conditions(pod, corev1.PodReady, corev1.PodScheduled, corev1.DisruptionTarget)
+		trimmed.Status.Conditions = conditions(pod, corev1.PodReadyToStartContainers, corev1.PodReady, corev1.PodScheduled, corev1.DisruptionTarget)
 		for _, status := range pod.Status.ContainerStatuses {
 			trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, corev1.ContainerStatus{
 				Name: status.Name, State: status.State, LastTerminationState: status.LastTerminationState, RestartCount: status.RestartCount,
