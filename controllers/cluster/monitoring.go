@@ -49,8 +49,7 @@ func (monitoring) ensureCreated(ctx context.Context, p *pass) (outcome, error) {
 		faults = append(faults, p.applyMonitoring(ctx, kind))
 	}
 	if len(kinds) == 0 || kinds[0] != prometheus.KindPodMonitor {
-		_, err := p.prune(ctx, p.client, &corev1.SecretList{}) // no token lives longer than its use
-		faults = append(faults, err)
+		faults = append(faults, p.withdrawScrapeToken(ctx))
 	}
 	if err := errors.Join(faults...); err != nil {
 		return outcome{}, err
@@ -72,6 +71,15 @@ func (monitoring) ensureDeleted(ctx context.Context, p *pass) (outcome, error) {
 	}
 	account, binding, token := p.scraper()
 	return p.remove(ctx, append(objects, token, binding, account, metricsRole())...)
+}
+
+func (p *pass) withdrawScrapeToken(ctx context.Context) error {
+	_, _, token := p.scraper()
+	cached, err := fetch(ctx, p.client, token)
+	if cached != nil {
+		_, err = p.remove(ctx, token)
+	}
+	return err
 }
 
 // monitoringKinds returns the kinds that the cluster serves, PodMonitor first.
