@@ -92,6 +92,11 @@ test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, b
 test-long: ## Run the envtest spec that reclaims 25,000 objects.
 	$(MAKE) test PACKAGES='./controllers/provisioner -ginkgo.label-filter=long'
 
+.PHONY: compare-engines
+compare-engines: ## Run common programs on both engines, and check the table in docs/engines.md; needs python3, tar and rsync.
+	python3 -m venv bin/compare && bin/compare/bin/pip install -q -r test/engines/testdata/requirements.txt
+	PYTHON=$(CURDIR)/bin/compare/bin/python unshare --mount $(GINKGO) -v --fail-on-empty --silence-skips --label-filter=compare ./test/engines
+
 .PHONY: test-e2e-long
 test-e2e-long: ## Run the end-to-end specs that take minutes each.
 	$(MAKE) test-e2e LABELS=long

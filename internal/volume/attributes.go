@@ -119,7 +119,7 @@ func (p *parser) unknownAttribute(key string) error {
 	switch {
 	case p.source.Inline:
 		return fmt.Errorf("attribute %q is not allowed on an inline volume, which takes %s%s",
-			key, strings.Join(inlineAttributes, ", "), hint)
+			key, strings.Join(inlineAttributes, ", "), cmp.Or(hint, "; remove it"))
 	case strings.HasPrefix(squash(key), squash(attributeEnvPrefix)):
 		return fmt.Errorf("attribute %q is not allowed: only %s and %s can be set; remove it", key, attributeHTTPSProxy, attributeNoProxy)
 	case strings.HasPrefix(key, "csi.storage.k8s.io/"), strings.HasPrefix(key, "storage.kubernetes.io/"),

@@ -104,9 +104,9 @@ var withoutEffect = []string{
 	"rw", "defaults", "nosuid", "nodev", "noatime", "nofail", "netdev", "default-permissions",
 }
 
-// canonical gives an option's name as mount-s3 spells it.
+// canonical gives an option's name as mount-s3 spells it. Word processors turn two dashes into a long one.
 func canonical(typed string) string {
-	name := strings.TrimLeft(strings.ReplaceAll(strings.ToLower(typed), "_", "-"), "-")
+	name := strings.TrimLeft(strings.ReplaceAll(strings.ToLower(typed), "_", "-"), "-–—")
 	switch name {
 	case "ro":
 		return "read-only"

@@ -1,0 +1,139 @@
+package mounter
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+)
+
+// These specs need no root, so a pipe stands in for the FUSE descriptor and no engine gets to
+// start. Those in test/engines have real ones.
+var _ = Describe("A mounter", func() {
+	var (
+		config    Config
+		conn      *protocol.Conn
+		terminate context.CancelFunc
+		ended     chan error
+	)
+	connect := func() {
+		Eventually(func() error {
+			socket, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: filepath.Join(config.SocketDir, names.SocketFile)})
+			conn = protocol.NewConn(socket)
+			return err
+		}).Should(Succeed())
+		DeferCleanup(func(conn *protocol.Conn) { _ = conn.Close() }, conn)
+	}
+	next := func() protocol.State {
+		GinkgoHelper()
+		for {
+			report, err := conn.ReadReport()
+			Expect(err).NotTo(HaveOccurred())
+			if report.State.Phase != protocol.Starting {
+				return *report.State
+			}
+		}
+	}
+	start := func() {
+		var ctx context.Context
+		ctx, terminate = context.WithCancel(context.Background())
+		ended = make(chan error, 1)
+		go func(config Config, ended chan<- error) { ended <- Run(ctx, config) }(config, ended)
+		DeferCleanup(terminate)
+		connect()
+		Expect(next().Phase).To(Equal(protocol.Idle))
+	}
+	release := func() {
+		Expect(conn.SendRequest(protocol.Request{Release: true}, nil)).To(Succeed())
+		Eventually(ended).Should(Receive(Succeed()))
+	}
+	mount := func(key string) protocol.State {
+		GinkgoHelper()
+		reader, writer, err := os.Pipe()
+		Expect(err).NotTo(HaveOccurred())
+		Expect(conn.SendRequest(protocol.Request{Mount: &protocol.Mount{
+			Key: key, Connection: "for-" + key, Credentials: protocol.Credentials{NodeRole: true},
+			Source: v1alpha1.MountSource{Attributes: map[string]string{"bucketName": "bucket"}},
+		}}, writer)).To(Succeed())
+		Expect(writer.Close()).To(Succeed())
+		state := next()
+		Expect(io.ReadAll(reader)).To(BeEmpty())
+		Expect(reader.Close()).To(Succeed())
+		Expect(state).To(And(HaveField("Phase", protocol.Exited), HaveField("Connection", "for-"+key)))
+		return state
+	}
+
+	BeforeEach(func() {
+		dir := GinkgoT().TempDir()
+		config = Config{SocketDir: dir, ScratchDir: dir, Environ: []string{"AWS_EC2_METADATA_DISABLED=true"}, Output: GinkgoWriter, Log: GinkgoLogr, AbandonAfter: time.Hour}
+	})
+
+	It("tells each new connection its state, and answers an Ask in any phase", func() {
+		start()
+		Expect(conn.SendRequest(protocol.Request{Ask: 1}, nil)).To(Succeed())
+		Expect(next().Uploads.Asked).To(BeEquivalentTo(1))
+		failed := mount("a")
+		Expect(failed.Exit.Cause).To(HavePrefix("no credentials are configured"))
+		old := conn
+		connect()
+		Expect(next()).To(Equal(failed))
+		Expect(old.ReadReport()).Error().To(MatchError(io.EOF))
+		Expect(conn.SendRequest(protocol.Request{Ask: 2}, nil)).To(Succeed())
+		Expect(next()).To(And(HaveField("Phase", protocol.Exited), HaveField("Uploads.Asked", uint64(2))))
+		release()
+	})
+
+	It("never serves a second key, even after a restart", func() {
+		start()
+		mount("a")
+		release()
+		start()
+		Expect(mount("b").Exit.Cause).To(ContainSubstring("belongs to mount a"))
+		Expect(mount("a").Exit.Cause).NotTo(ContainSubstring("belongs"))
+		release()
+	})
+
+	It("terminates at once if it has never served", func() {
+		start()
+		mount("a")
+		terminate()
+		Eventually(ended).Should(Receive(Succeed()))
+	})
+
+	It("waits for its release once it has served, though not for ever without an engine", func() {
+		Expect(os.WriteFile(filepath.Join(config.SocketDir, "served"), nil, 0o600)).To(Succeed())
+		start()
+		terminate()
+		Consistently(ended, 300*time.Millisecond).ShouldNot(Receive())
+		release()
+		config.AbandonAfter = time.Millisecond
+		start()
+		terminate()
+		Eventually(ended).Should(Receive(Succeed()))
+	})
+})
+
+var _ = Describe("Notices", func() {
+	It("are limited, and a flood of refusals does not hide a lost upload", func() {
+		r := newReporter()
+		for i := range 100 {
+			r.notify(protocol.Notice{Kind: protocol.Refused, Message: "the same", File: fmt.Sprint(i)})
+		}
+		Expect(r.queue).To(HaveLen(1))
+		for i := range 100 {
+			r.notify(protocol.Notice{Kind: protocol.Refused, Message: fmt.Sprint(i)})
+		}
+		r.notify(protocol.Notice{Kind: protocol.UploadFailed})
+		Expect(r.queue).To(And(HaveLen(maxNotices), ContainElement(HaveField("Notice.Kind", protocol.UploadFailed))))
+	})
+})
