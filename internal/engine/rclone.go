@@ -159,24 +159,17 @@ func rcloneAccess(access volume.Access) []string {
 }
 
 func rcloneCache(config Config) []string {
-	args := []string{"--cache-dir=" + config.rcloneCacheDir(), "--vfs-cache-poll-interval=10s"}
+	args := []string{"--vfs-cache-poll-interval=10s"}
 	cache := config.Volume.Cache
 	if cache == nil {
 		// An uploaded file leaves the node's disk soon. One that is open or not yet stored always stays.
-		return append(args, "--vfs-cache-mode=writes", "--vfs-cache-max-age=10s")
+		return append(args, "--cache-dir="+config.WriteCacheDir, "--vfs-cache-mode=writes", "--vfs-cache-max-age=1m")
 	}
-	args = append(args, "--vfs-cache-mode=full", "--vfs-cache-max-age=100000h", "--vfs-cache-min-free-space=256Mi")
+	args = append(args, "--cache-dir="+config.CacheDir, "--vfs-cache-mode=full", "--vfs-cache-max-age=100000h", "--vfs-cache-min-free-space=256Mi")
 	if cache.MaxMiB != nil {
 		args = append(args, fmt.Sprintf("--vfs-cache-max-size=%dMi", max(*cache.MaxMiB, 1)))
 	}
 	return args
-}
-
-func (c Config) rcloneCacheDir() string {
-	if c.Volume.Cache != nil {
-		return c.CacheDir
-	}
-	return c.WriteCacheDir
 }
 
 type rcloneLine struct {

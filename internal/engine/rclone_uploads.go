@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
@@ -45,12 +44,8 @@ func (r *rclone) uploads(ctx context.Context) (protocol.Uploads, error) {
 }
 
 // Leftovers describes the files that an engine which is not running has left for the next to upload.
-func Leftovers(config Config) protocol.Uploads {
-	if config.Volume.Engine != v1alpha1.EngineRclone {
-		return protocol.Uploads{}
-	}
-	return describePending(dirtyFiles(config))
-}
+// It needs only the config's directories. Without its Volume, names start with the bucket.
+func Leftovers(config Config) protocol.Uploads { return describePending(dirtyFiles(config)) }
 
 func describePending(files map[string]bool) protocol.Uploads {
 	return protocol.Uploads{Pending: len(files), Names: firstNames(slices.Collect(maps.Keys(files)))}
@@ -59,7 +54,17 @@ func describePending(files map[string]bool) protocol.Uploads {
 // dirtyFiles reads the records that rclone keeps beside its cache.
 func dirtyFiles(config Config) map[string]bool {
 	files := map[string]bool{}
-	root := filepath.Join(config.rcloneCacheDir(), "vfsMeta", remoteName, config.Volume.Bucket, config.Volume.Prefix)
+	for _, cache := range []string{config.WriteCacheDir, config.CacheDir} {
+		root := filepath.Join(cache, "vfsMeta", remoteName)
+		if v := config.Volume; v != nil {
+			root = filepath.Join(root, v.Bucket, v.Prefix)
+		}
+		addDirtyFiles(files, root)
+	}
+	return files
+}
+
+func addDirtyFiles(files map[string]bool, root string) {
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return nil
@@ -74,7 +79,6 @@ func dirtyFiles(config Config) map[string]bool {
 		}
 		return nil
 	})
-	return files
 }
 
 // transferMeter turns rclone's statistics into a count that endless retries do not move.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
@@ -33,6 +34,13 @@ type Config struct {
 	// AbandonAfter is how long a terminated mounter that has served, and now has neither an engine
 	// nor files to upload, still waits to be released.
 	AbandonAfter time.Duration
+}
+
+func (c Config) forEngine() engine.Config {
+	return engine.Config{
+		RunDir: filepath.Join(c.ScratchDir, "run"), WriteCacheDir: filepath.Join(c.ScratchDir, "rclone"), CacheDir: c.CacheDir,
+		UserAgent: c.UserAgent, Output: c.Output,
+	}
 }
 
 // mounter is owned by the goroutine of Run.
@@ -104,7 +112,7 @@ func (m *mounter) serve(ctx context.Context) {
 			terminate, recheck, lastNeeded = nil, time.Tick(100*time.Millisecond), time.Now()
 		case <-recheck:
 		}
-		if m.current.needed() {
+		if m.current.running() || engine.Leftovers(m.config.forEngine()).Pending > 0 {
 			lastNeeded = time.Now()
 		} else if !m.memory.hasServed() || time.Since(lastNeeded) > m.config.AbandonAfter {
 			return
@@ -121,7 +129,10 @@ func (m *mounter) handle(request received) {
 	case request.Ask != 0 && m.current != nil:
 		m.current.ask(request.Ask)
 	case request.Ask != 0:
-		m.reporter.setUploads(nil, protocol.Uploads{Asked: request.Ask})
+		// Files can be left from before the container restarted.
+		uploads := engine.Leftovers(m.config.forEngine())
+		uploads.Asked = request.Ask
+		m.reporter.edit(nil, func(state *protocol.State) { state.Uploads = uploads })
 	}
 }
 

@@ -112,10 +112,6 @@ func (r *reporter) edit(owner *session, apply func(*protocol.State)) {
 	})
 }
 
-func (r *reporter) setUploads(owner *session, uploads protocol.Uploads) {
-	r.edit(owner, func(state *protocol.State) { state.Uploads = uploads })
-}
-
 // refuse answers a Mount that does not become the mounter's state.
 func (r *reporter) refuse(state protocol.State) {
 	r.change(func() { r.enqueue(protocol.Report{State: &state}) })

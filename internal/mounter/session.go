@@ -3,7 +3,6 @@ package mounter
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -114,38 +113,26 @@ func (s *session) end() {
 	}
 }
 
-// needed reports whether ending the mounter could break a mount or lose a file. There may be no session.
-func (s *session) needed() bool {
+// running is true from the Mount until the engine is gone. There may be no session.
+func (s *session) running() bool {
 	if s == nil {
 		return false
 	}
 	select {
 	case <-s.done:
-		return s.leftovers().Pending > 0
+		return false
 	default:
 		return true
 	}
 }
 
 func (s *session) engineConfig() engine.Config {
-	return engine.Config{
-		Volume:        s.volume,
-		RunDir:        filepath.Join(s.config.ScratchDir, "run"),
-		WriteCacheDir: filepath.Join(s.config.ScratchDir, "rclone"),
-		CacheDir:      s.config.CacheDir,
-		UserAgent:     s.config.UserAgent,
-		Output:        s.config.Output,
-		Redact:        s.signIn.redact,
-		Notify:        s.reporter.notify,
-	}
+	config := s.config.forEngine()
+	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, s.reporter.notify
+	return config
 }
 
-func (s *session) leftovers() protocol.Uploads {
-	if s.volume == nil {
-		return protocol.Uploads{}
-	}
-	return engine.Leftovers(s.engineConfig())
-}
+func (s *session) leftovers() protocol.Uploads { return engine.Leftovers(s.engineConfig()) }
 
 // ask answers in the background, since a frozen engine does not. Of several waiting, the latest is answered.
 func (s *session) ask(number uint64) {

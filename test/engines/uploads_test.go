@@ -141,6 +141,7 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		p.release()
 		proxy.Restore()
 		p.run()
+		Expect(p.ask().Pending).To(Equal(2))
 		p.mount()
 		Eventually(p.ask).Should(HaveField("Pending", 0))
 		Expect(p.object("first")()).To(BeEquivalentTo("one"))
