@@ -115,8 +115,9 @@ func rcloneArguments(config Config) []string {
 		"mount2", "--config=" + filepath.Join(config.RunDir, "rclone.conf"),
 		"--rc", "--rc-addr=unix://" + filepath.Join(config.RunDir, "control"),
 		"--allow-non-empty", "--allow-other", "--user-agent=" + config.UserAgent,
-		// With 0, a failed upload would not be tried again.
-		"--vfs-write-back=100ms",
+		// With 0, a failed upload would not be tried again. The wait also lets a program rename its
+		// temporary file first: an upload that a rename interrupts can leave the old name behind.
+		"--vfs-write-back=1s",
 		// The file's own time would cost a request for each entry of a listing.
 		"--use-server-modtime", "--no-unicode-normalization",
 		// See listings.
@@ -198,7 +199,8 @@ func (r *rclone) read(raw []byte) string {
 	}
 	switch {
 	case strings.HasPrefix(line.Message, "vfs cache: failed to upload"):
-		r.notify(protocol.UploadFailed, line.Object,
+		// The file is not lost yet, so this is not UploadFailed.
+		r.notify(protocol.Refused, line.Object,
 			"a closed file is not stored yet, and rclone tries again while the mount lasts: "+uploadFailure(line.Message))
 	case strings.HasPrefix(line.Message, "symlinks not supported"):
 		r.notify(protocol.Refused, line.Object, "a link was refused: S3 has no symbolic or hard links; copy the file")

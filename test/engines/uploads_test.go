@@ -106,7 +106,8 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 		refuseUploads(behindProxy(p), http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh(": > empty")
-		Eventually(p.notices).Should(And(notice(protocol.UploadFailed, "the store denies access"), ContainElement(HaveField("File", "empty"))))
+		kind := map[v1alpha1.Engine]protocol.NoticeKind{mountpoint: protocol.UploadFailed, rclone: protocol.Refused}[engine]
+		Eventually(p.notices).Should(And(notice(kind, "the store denies access"), ContainElement(HaveField("File", "empty"))))
 	})
 })
 
@@ -131,7 +132,7 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh("echo -n one > first")
-		Eventually(p.notices).Should(notice(protocol.UploadFailed, "not stored yet"))
+		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
 		p.signal(unix.SIGKILL)
 		Eventually(p.state).Should(And(HaveField("Phase", protocol.Exited), HaveField("Uploads.Names", ConsistOf("first"))))
 		p.mount()
