@@ -31,6 +31,7 @@ var _ = It("keeps every acknowledged file, serves every workload and leaks nothi
 	duration, err := time.ParseDuration(cmp.Or(os.Getenv("DURATION"), "5m"))
 	Expect(err).NotTo(HaveOccurred(), "DURATION must be a time such as 30m")
 
+	f.DiscardCluster()
 	r := startRun(rand.New(rand.NewPCG(seed, 1)))
 	next, done := ledger.Schedule(seed), map[ledger.Action]int{}
 	for start := time.Now(); time.Since(start) < duration; {

@@ -81,7 +81,9 @@ var _ = Describe("A static volume", func() {
 		f.Create(secret)
 		noBucket := f.NewVolume(framework.WithBucket("missing-" + f.Namespace))
 		wrongKey := f.NewVolume(framework.WithSecret(secret))
-		badOption := f.NewVolume(framework.WithOptions("no-such-option"))
+		// Admission would refuse this option for rclone in a new volume. In an edit it only warns.
+		badOption := f.NewVolume()
+		f.Update(badOption.PV, func() { badOption.PV.Spec.MountOptions = append(badOption.PV.Spec.MountOptions, "no-such-option") })
 		reasons := map[*framework.Volume]string{
 			noBucket:  `(?i)bucket does not exist|NoSuchBucket|directory not found`,
 			wrongKey:  `(?i)SignatureDoesNotMatch|signature .*does not match|Forbidden`,

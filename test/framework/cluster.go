@@ -173,7 +173,7 @@ func (f *Framework) WaitForAPIServer() {
 	GinkgoHelper()
 	Eventually(func() error {
 		return f.Clientset.Discovery().RESTClient().Get().AbsPath("/readyz").Do(background).Error()
-	}).Should(Succeed())
+	}).WithTimeout(3 * Timeout).Should(Succeed())
 }
 
 func clusterScript() string { return testenv.RepoPath("hack", "cluster.sh") }

@@ -46,8 +46,8 @@ func (f *Framework) dump() {
 		name, text := pod[:strings.LastIndex(pod, "_")]+"_"+filepath.Base(file), containerOutput(file)
 		save(name, text)
 		GinkgoWriter.Println("---", name)
-		for _, line := range last(slices.Collect(strings.Lines(text)), 5) {
-			GinkgoWriter.Printf("%.400s\n", strings.TrimSuffix(line, "\n"))
+		for _, line := range last(slices.Collect(strings.Lines(text)), 3) {
+			GinkgoWriter.Printf("%.300s\n", strings.TrimSuffix(line, "\n"))
 		}
 	}
 	services, _ := filepath.Glob(f.StatePath("log", "*.log"))
