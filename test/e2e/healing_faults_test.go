@@ -12,8 +12,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 )
@@ -30,12 +32,11 @@ func forceDelete(mountPod *corev1.Pod) {
 	Expect(f.Client.Delete(context.Background(), mountPod, client.GracePeriodSeconds(0))).To(Succeed())
 }
 
-// limited gives a volume's mount pod the limits that starve and overflowCache go past.
-func limited() []framework.VolumeOption {
-	return []framework.VolumeOption{
-		framework.WithAttribute("mountpointContainerResourcesLimitsMemory", "256Mi"),
-		framework.WithAttribute("cache", "emptyDir"), framework.WithAttribute("cacheEmptyDirSizeLimit", "32Mi"),
-	}
+// limitMountPods gives mount pods the limits that starve and overflowDisk go past.
+func limitMountPods(spec *v1alpha1.MountpointClusterSpec) {
+	spec.MountPods.Resources = &corev1.ResourceRequirements{Limits: corev1.ResourceList{
+		corev1.ResourceMemory: resource.MustParse("256Mi"), corev1.ResourceEphemeralStorage: resource.MustParse("32Mi"),
+	}}
 }
 
 func starveEngine(mountPod *corev1.Pod) { starve(mountPod, f.EngineProcess(mountPod)) }
@@ -69,11 +70,11 @@ func starve(mountPod *corev1.Pod, victim framework.Process) {
 	_ = hog.Run() // On cgroup v2 it dies with the container.
 }
 
-// overflowCache puts more in the cache than its limit, and waits until the kubelet evicts the pod for it.
-func overflowCache(mountPod *corev1.Pod) {
+// overflowDisk puts more on the pod's disk than its limit, and waits until the kubelet evicts the pod for it.
+func overflowDisk(mountPod *corev1.Pod) {
 	GinkgoHelper()
 	mounter := f.Process(mountPod, names.Binary)
-	Expect(os.WriteFile(mounter.Path("root", names.CacheDir, "ballast"), make([]byte, 48<<20), 0o600)).To(Succeed())
+	Expect(os.WriteFile(mounter.Path("root", names.ScratchDir, "ballast"), make([]byte, 48<<20), 0o600)).To(Succeed())
 	Eventually(f.Processes).WithArguments(mountPod).Should(BeEmpty())
 }
 

@@ -184,7 +184,8 @@ var _ = Describe("A dead mount", func() {
 		Expect(f.Restarts(pod)).To(BeZero())
 	})
 
-	It("stays broken, and says so, where a nested mount was lost before the plugin saw it", framework.Long, func() {
+	// Under rclone a path fails at the volume's root, so the kernel never drops the nested mount.
+	It("stays broken, and says so, where a nested mount was lost before the plugin saw it", framework.Long, framework.MountpointOnly, func() {
 		volume := f.NewVolume()
 		f.S3.Put(volume.Bucket, "file", []byte("root"))
 		emptyDir := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
@@ -212,12 +213,13 @@ var _ = Describe("A dead mount", func() {
 		BeforeAll(func() {
 			secret := f.DriverSecret(f.Namespace)
 			f.Create(secret)
-			s = newScene(append(limited(), framework.WithSecret(secret))...)
+			f.UpdateCluster(limitMountPods)
+			s = newScene(framework.WithSecret(secret))
 		})
 
 		It("after an out-of-memory kill of the engine", func() { s.survive(starveEngine, repaired+`OOMKilled`) })
 		It("after an out-of-memory kill of its container", func() { s.survive(starveContainer, repaired+`OOMKilled`) })
-		It("after its mount pod's eviction by the kubelet", func() { s.survive(overflowCache, repaired+`evicted`) })
+		It("after its mount pod's eviction by the kubelet", func() { s.survive(overflowDisk, repaired+`evicted`) })
 		DescribeTable("by a plugin that was down during", func(strike func(*corev1.Pod), event string) {
 			s.survive(withPluginDown(strike), event)
 		},
@@ -227,7 +229,7 @@ var _ = Describe("A dead mount", func() {
 			Entry("a forced deletion", forceDelete, replaced),
 			Entry("an out-of-memory kill of the engine", starveEngine, repaired+`OOMKilled`),
 			Entry("an out-of-memory kill of its container", starveContainer, repaired+`OOMKilled`),
-			Entry("an eviction", overflowCache, repaired+`evicted`),
+			Entry("an eviction", overflowDisk, repaired+`evicted`),
 		)
 		DescribeTable("by the successor of a plugin that was killed in mid-handover", func(seen func(plugin framework.Process) string) {
 			s.survive(func(mountPod *corev1.Pod) {
