@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"context"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +13,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
 )
+
+const annotationAccount = names.Prefix + "service-account"
 
 func serviceAccount(component names.Component, namespace, name string, settings *v1alpha1.PodSettings) *corev1.ServiceAccount {
 	account := &corev1.ServiceAccount{ObjectMeta: objectMeta(component, namespace, name)}
@@ -26,6 +31,21 @@ func (p *pass) access(component names.Component, name string, settings *v1alpha1
 		&rbacv1.ClusterRole{ObjectMeta: meta, Rules: p.rules(component, rights.Cluster)},
 		&rbacv1.ClusterRoleBinding{ObjectMeta: meta, RoleRef: roleRef("ClusterRole", name), Subjects: subjects(p.Namespace, name)},
 	}, p.role(component, objectMeta(component, p.Namespace, name), p.Namespace, name, rights.OperatorNamespace)...)
+}
+
+// applyOperand applies what an operand needs, and then its workload, whose template is given. The
+// template names the account's UID and IAM role, so that the pods roll when either changes: their
+// tokens die with the account, and they are given a role only when they are created.
+func (p *pass) applyOperand(ctx context.Context, support []client.Object, workload client.Object, template *corev1.PodTemplateSpec) error {
+	if err := p.apply(ctx, support...); err != nil {
+		return err
+	}
+	for _, object := range support {
+		if account, ok := object.(*corev1.ServiceAccount); ok {
+			template.Annotations[annotationAccount] = strings.TrimSpace(string(account.UID) + " " + account.Annotations[names.AnnotationRoleARN])
+		}
+	}
+	return p.apply(ctx, workload)
 }
 
 // role returns the Role and RoleBinding that give an operand's account its rights in one namespace.

@@ -80,7 +80,8 @@ func (p *pass) applyOne(ctx context.Context, object client.Object) error {
 	case current == nil:
 	case !ours(current):
 		if _, ok := object.(*corev1.ServiceAccount); ok {
-			return nil // Tools such as eksctl make the account, with its IAM role, beforehand.
+			overwrite(object, current) // Tools such as eksctl make the account, with its IAM role, beforehand.
+			return nil
 		}
 		return &takenError{p.describe(object)}
 	case !current.GetDeletionTimestamp().IsZero():

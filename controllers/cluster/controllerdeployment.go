@@ -35,8 +35,10 @@ func (controllerDeployment) ensureCreated(ctx context.Context, p *pass) (outcome
 		return outcome{}, err
 	}
 	deployment := controllerObject(p.Config, &p.cluster.Spec)
-	budget := disruptionBudget(ctx, deployment, nodes)
-	if err := p.apply(ctx, append(p.controllerSupport(), deployment, budget)...); err != nil {
+	if err := p.applyOperand(ctx, p.controllerSupport(), deployment, &deployment.Spec.Template); err != nil {
+		return outcome{}, err
+	}
+	if err := p.apply(ctx, disruptionBudget(ctx, deployment, nodes)); err != nil {
 		return outcome{}, err
 	}
 

@@ -28,7 +28,7 @@ func (nodeDaemonSet) ensureCreated(ctx context.Context, p *pass) (outcome, error
 		p.warn(v1alpha1.ConditionHostPIDDisabled, "HostPIDDisabled",
 			"spec.node.hostPID is false, so a writer that starts a child process ends its upload early. Set it to true unless mounts fail with it.")
 	}
-	if err := p.apply(ctx, append(p.nodeSupport(), daemonSet)...); err != nil {
+	if err := p.applyOperand(ctx, p.nodeSupport(), daemonSet, &daemonSet.Spec.Template); err != nil {
 		return outcome{}, err
 	}
 	if result, err := p.checkS3References(ctx); err != nil || result.state != stateDone {

@@ -79,6 +79,14 @@ var _ = Describe("The operands", func() {
 				corev1.Toleration{Key: names.StartupTaint(driverName), Operator: corev1.TolerationOpExists}))
 		}
 
+		By("rolling the pods when their account is made anew, or gets an IAM role")
+		discard(&corev1.ServiceAccount{ObjectMeta: named(home, names.Node)})
+		editSpec(func(spec *v1alpha1.MountpointClusterSpec) {
+			spec.Controller.ServiceAccountAnnotations = map[string]string{names.AnnotationRoleARN: "arn:aws:iam::1:role/r"}
+		})
+		o.reconcile()
+		Expect([]int64{get(thePlugin()).Generation, get(theController()).Generation}).To(HaveEach(int64(2)))
+
 		By("turning spares and hostPID off")
 		editSpec(func(spec *v1alpha1.MountpointClusterSpec) {
 			spec.MountPods.Spare, spec.Node.HostPID = new(false), new(false)

@@ -77,6 +77,17 @@ func expectRest(period time.Duration) {
 	Expect(writes).To(BeEmpty())
 }
 
+func expectBackAfterDeletion(ctx context.Context, object client.Object) {
+	GinkgoHelper()
+	Expect(f.Refresh(object)).To(Succeed())
+	uid := object.GetUID()
+	Expect(f.Client.Delete(ctx, object)).To(Succeed())
+	framework.Within(5*time.Second, fmt.Sprintf("a deleted %T is back", object), func(g Gomega) {
+		g.Expect(f.Refresh(object)).To(Succeed())
+		g.Expect(object.GetUID()).NotTo(Equal(uid))
+	})
+}
+
 // awaitCounts waits until the status, whose counts are written at a limited rate, has caught up.
 func awaitCounts(mounts, volumes int) {
 	GinkgoHelper()
@@ -97,13 +108,7 @@ var _ = Describe("The operator", func() {
 			&corev1.Service{ObjectMeta: operandMeta(names.Webhook)},
 			&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: framework.MountNamespace, Name: names.Spare}},
 		} {
-			Expect(f.Refresh(object)).To(Succeed())
-			uid := object.GetUID()
-			Expect(f.Client.Delete(ctx, object)).To(Succeed())
-			framework.Within(5*time.Second, fmt.Sprintf("a deleted %T is back", object), func(g Gomega) {
-				g.Expect(f.Refresh(object)).To(Succeed())
-				g.Expect(object.GetUID()).NotTo(Equal(uid))
-			})
+			expectBackAfterDeletion(ctx, object)
 		}
 
 		plugin := &appsv1.DaemonSet{ObjectMeta: operandMeta(names.Node)}
@@ -117,11 +122,11 @@ var _ = Describe("The operator", func() {
 		})
 		Expect(plugin.Annotations).To(HaveKeyWithValue("example.test/theirs", "stays"))
 
-		account := &corev1.ServiceAccount{ObjectMeta: operandMeta(names.Controller)}
-		for _, annotations := range []map[string]string{{"example.test/role": "storage"}, nil} {
-			f.UpdateCluster(func(spec *v1alpha1.MountpointClusterSpec) { spec.Controller.ServiceAccountAnnotations = annotations })
-			Expect(f.Refresh(account)).To(Succeed())
-			Expect(account.Annotations["example.test/role"]).To(Equal(annotations["example.test/role"]))
+		for _, isDefault := range []bool{true, false} {
+			f.UpdateCluster(func(spec *v1alpha1.MountpointClusterSpec) {
+				spec.StorageClasses = []v1alpha1.StorageClassSpec{{Name: "s3", Default: isDefault}}
+			})
+			Expect(strings.Contains(f.Kubectl("get", "storageclass", "s3"), "(default)")).To(Equal(isDefault))
 		}
 
 		f.Kubectl("wait", "mountpointcluster/cluster", "--for=condition=Ready")
@@ -247,6 +252,17 @@ var _ = Describe("The operator", func() {
 		command, _, _ = strings.Cut(command, "\n")
 		f.Kubectl(strings.Fields(command)...)
 		f.WaitReady()
+	})
+
+	It("keeps the driver working when the operands and their accounts are deleted", framework.Long, func(ctx SpecContext) {
+		for _, object := range []client.Object{
+			&appsv1.DaemonSet{ObjectMeta: operandMeta(names.Node)}, &appsv1.Deployment{ObjectMeta: operandMeta(names.Controller)},
+			&corev1.ServiceAccount{ObjectMeta: operandMeta(names.Node)}, &corev1.ServiceAccount{ObjectMeta: operandMeta(names.Controller)},
+		} {
+			expectBackAfterDeletion(ctx, object)
+			f.WaitReady()
+		}
+		f.Sh(f.StartPod("writer", framework.Mount(f.NewVolume())), "echo written >/data/file")
 	})
 
 	It("lets the last node drain", framework.Long, func() {
