@@ -3,8 +3,10 @@ package provisioner
 import (
 	"cmp"
 	"context"
+	"strings"
 	"testing"
 
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -52,7 +54,6 @@ func TestProvisioner(t *testing.T) {
 }
 
 var _ = BeforeSuite(func() {
-	// SeaweedFS holds back conditional writes in its first seconds, which the API server's start fills.
 	store = testenv.StartS3()
 	// No controller runs here that would take the protecting finalizers off again.
 	api = testenv.StartAPIServer(func(env *envtest.Environment) {
@@ -75,6 +76,10 @@ var _ = BeforeSuite(func() {
 	meta.Namespace = system
 	create(&rbacv1.Role{ObjectMeta: meta, Rules: rights.Rules(names.ComponentController, rights.OperatorNamespace)})
 	create(&rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}})
+	// SeaweedFS holds back the first proof for some seconds after its start, which no spec should have to wait out.
+	Expect(store.Client.PutObject(context.Background(), &awss3.PutObjectInput{
+		Bucket: new(store.NewBucket()), Key: new("first"), Body: strings.NewReader("{}"), IfNoneMatch: new("*"),
+	})).NotTo(BeNil())
 	events = &eventLog{}
 	Eventually(restart().unfinishedClaims, "30s").WithArguments(context.Background()).Should(BeEmpty())
 })
