@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
@@ -84,7 +86,9 @@ func (s *signIn) metadata() *imds.Client {
 	if s.network.settings.metadataDisabled {
 		state = imds.ClientDisabled
 	}
-	return imds.New(imds.Options{Endpoint: s.network.settings.metadataEndpoint, ClientEnableState: state})
+	// The SDK gives a client of this type its short timeouts.
+	direct := awshttp.NewBuildableClient().WithTransportOptions(func(transport *http.Transport) { transport.Proxy = nil })
+	return imds.New(imds.Options{Endpoint: s.network.settings.metadataEndpoint, ClientEnableState: state, HTTPClient: direct})
 }
 
 // nodeRegion is empty off EC2.
