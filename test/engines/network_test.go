@@ -2,11 +2,7 @@ package engines
 
 import (
 	"errors"
-	"io"
-	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -60,33 +56,6 @@ var _ = describeEngines("Credentials", both, func(engine v1alpha1.Engine) {
 	})
 })
 
-// startClusterProxy starts an HTTP proxy that leads to target whatever it is asked for.
-func startClusterProxy(target string) (address string, requests *atomic.Int64) {
-	upstream, err := url.Parse(target)
-	Expect(err).NotTo(HaveOccurred())
-	requests = &atomic.Int64{}
-	forward := &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Host = upstream.Host },
-		Transport: &http.Transport{DisableCompression: true},
-	}
-	return testenv.StartServer("127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer GinkgoRecover()
-		requests.Add(1)
-		if r.Method != http.MethodConnect {
-			forward.ServeHTTP(w, r)
-			return
-		}
-		server, err := net.Dial("tcp", upstream.Host)
-		Expect(err).NotTo(HaveOccurred())
-		client, _, err := http.NewResponseController(w).Hijack()
-		Expect(err).NotTo(HaveOccurred())
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
-		_, _ = io.Copy(client, server)
-		_ = client.Close()
-	})).URL, requests
-}
-
 // deadEnd returns the address of a server that drops every request, so that only the way through
 // a proxy works. Loopback is never proxied, so the address has this machine's other name.
 func deadEnd() string {
@@ -97,7 +66,7 @@ func deadEnd() string {
 var _ = describeEngines("The cluster's proxy", both, func(engine v1alpha1.Engine) {
 	It("carries the requests, and not those for credentials", func() {
 		p := newPod(engine)
-		address, requests := startClusterProxy(store.Endpoint)
+		address, requests := testenv.StartClusterProxy("127.0.0.1", store.Endpoint)
 		p.source.S3.Endpoint = "http://" + deadEnd()
 		p.credentials.Env = map[string]string{"HTTP_PROXY": address}
 		for _, guard := range []string{"true", "false"} {
@@ -137,7 +106,7 @@ var _ = describeEngines("The store guard", []v1alpha1.Engine{mountpoint}, func(e
 	It("does so over TLS, behind the cluster's proxy", func() {
 		p := newPod(engine)
 		secure := testenv.StartProxy("127.0.0.1", store.Endpoint, testenv.WithTLS(), testenv.WithCertificateFor("0.0.0.0"))
-		address, requests := startClusterProxy(secure.URL)
+		address, requests := testenv.StartClusterProxy("127.0.0.1", secure.URL)
 		p.source.S3.Endpoint, p.credentials.CA = "https://"+deadEnd(), string(secure.CA)
 		p.source.Attributes["mountpointEnv.HTTPS_PROXY"] = strings.TrimPrefix(address, "http://")
 		expectIntact(p)
