@@ -21,7 +21,7 @@ var _ = Describe("On a full node", func() {
 		pod := podOf(mount)
 		k8s.SetStatus(pod, corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
-			Message: "0/2 nodes are available: 1 " + reason + ". preemption: not eligible due to preemptionPolicy=Never.",
+			Message: "0/2 nodes are available: 1 " + reason + ". no new claims to deallocate, preemption: not eligible due to preemptionPolicy=Never.",
 		}}})
 		return pod
 	}

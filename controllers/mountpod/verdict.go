@@ -170,8 +170,8 @@ func inBackOff(mount *v1alpha1.S3Mount, pod *corev1.Pod) bool {
 // waiting describes a pod that is on its way, or running.
 func waiting(pod *corev1.Pod) verdict {
 	if scheduled := mountpod.Condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
-		// The scheduler goes on to explain preemption, which is about all nodes and says nothing of this one.
-		reason, _, _ := strings.Cut(scheduled.Message, " preemption: ")
+		// After its first sentence the scheduler turns to preemption and claims, which say nothing of this node.
+		reason, _, _ := strings.Cut(scheduled.Message, ". ")
 		v := verdict{unplaced: true, full: strings.Contains(reason, tooManyPods) || strings.Contains(reason, "Insufficient ")}
 		v.problem = about(pod.Name, "cannot be placed on its node: "+strings.TrimSuffix(reason, "."))
 		if v.full {
