@@ -160,27 +160,22 @@ func controllerObject(config Config, spec *v1alpha1.MountpointClusterSpec) *apps
 	}
 }
 
-// disruptionBudget keeps one controller up, but only where an evicted one has another node to go
-// to. On a cluster of one node, or with every node cordoned, it would block the drain for ever.
+// disruptionBudget keeps one controller up, but only while two nodes can take it. It would block
+// the drain of the last node for ever, and by then the operator may be evicted and unable to relax it.
 func disruptionBudget(ctx context.Context, deployment *appsv1.Deployment, nodes []corev1.Node) *policyv1.PodDisruptionBudget {
 	pod := &corev1.Pod{Spec: deployment.Spec.Template.Spec}
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
-	var suitable, open int
+	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	var open int
 	for i := range nodes {
 		node := &nodes[i]
-		_, barred := schedulinghelpers.FindMatchingUntoleratedTaint(log.FromContext(ctx), node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
-			return taint.Effect != corev1.TaintEffectPreferNoSchedule && taint.Key != corev1.TaintNodeUnschedulable
-		}, false)
-		if matches, err := affinity.Match(node); err != nil || !matches || barred || !mountpod.NodeReady(node) {
-			continue
-		}
-		suitable++
-		if !node.Spec.Unschedulable {
+		_, barred := schedulinghelpers.FindMatchingUntoleratedTaint(log.FromContext(ctx), node.Spec.Taints, pod.Spec.Tolerations, repels, true)
+		if matches, err := affinity.Match(node); err == nil && matches && !barred && !node.Spec.Unschedulable && mountpod.NodeReady(node) {
 			open++
 		}
 	}
 	unavailable := intstr.FromString("100%")
-	if suitable > 1 && open > 0 {
+	if open > 1 {
 		unavailable = intstr.FromInt32(1)
 	}
 	return &policyv1.PodDisruptionBudget{

@@ -190,7 +190,7 @@ var _ = Describe("The operands", func() {
 		},
 		Entry("one node", "100%", corev1.NodeSpec{}),
 		Entry("two nodes", "1", corev1.NodeSpec{}, corev1.NodeSpec{}),
-		Entry("one of two being drained", "1", corev1.NodeSpec{}, corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: "NoSchedule"}}}),
-		Entry("both being drained", "100%", corev1.NodeSpec{Unschedulable: true}, corev1.NodeSpec{Unschedulable: true}),
+		Entry("one of three cordoned", "1", corev1.NodeSpec{}, corev1.NodeSpec{}, corev1.NodeSpec{Unschedulable: true}),
+		Entry("one of two cordoned", "100%", corev1.NodeSpec{}, corev1.NodeSpec{Unschedulable: true}),
 		Entry("one worker and a control plane", "100%", corev1.NodeSpec{}, corev1.NodeSpec{Taints: []corev1.Taint{{Key: "control-plane", Effect: "NoSchedule"}}}))
 })

@@ -6,9 +6,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -43,11 +45,11 @@ func Setup(mgr manager.Manager, options Options) error {
 	return errors.Join(mgr.Add(server), mgr.Add(preload{source}))
 }
 
-// preload gives a replica that has had no call yet a certificate to keep serving through a change.
+// preload gives a replica that gets no calls a certificate to keep serving through a change.
 type preload struct{ source *certs.Source }
 
 func (p preload) Start(ctx context.Context) error {
-	p.source.Current(ctx)
+	wait.UntilWithContext(ctx, func(ctx context.Context) { p.source.Current(ctx) }, time.Minute)
 	return nil
 }
 

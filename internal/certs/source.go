@@ -20,7 +20,7 @@ import (
 const lookupTimeout = 2 * time.Second
 
 // Source chooses the certificate to serve. It looks at each handshake: those are rare, and the API
-// server makes one whenever the CA that it trusts has changed, so there is nothing to watch or poll.
+// server makes one whenever the CA that it trusts has changed, so no Secret need be watched.
 type Source struct {
 	secrets Secrets
 	// lookups keeps anyone who can reach the port from loading the API server through it.
