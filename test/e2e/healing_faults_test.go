@@ -83,8 +83,8 @@ func withPluginDown(strike func(*corev1.Pod)) func(*corev1.Pod) {
 	return func(mountPod *corev1.Pod) {
 		plugin := runningPlugin()
 		plugin.Signal(syscall.SIGSTOP)
+		defer func() { _ = plugin.TrySignal(syscall.SIGKILL) }() // Its liveness probe may have ended it already.
 		strike(mountPod)
-		_ = plugin.TrySignal(syscall.SIGKILL) // Its liveness probe may have ended it already.
 	}
 }
 
