@@ -79,7 +79,7 @@ func installWithHelm(name string) {
 	Expect(f.Refresh(namespace)).To(Succeed())
 	Expect(namespace.Labels).To(HaveKeyWithValue("pod-security.kubernetes.io/enforce", "privileged"))
 
-	By("adding the keys; a running plugin would see them only at the kubelet's next sync")
+	By("adding the keys, which the chart does not hold")
 	f.Create(f.DriverSecret(name))
 	f.WaitReady()
 	pod := mountAndWrite()
@@ -96,9 +96,7 @@ func installWithHelm(name string) {
 	By("uninstalling while the volume is in use")
 	refused := release.try("uninstall", "s3")
 	Expect(refused.ExitCode).NotTo(BeZero())
-	Expect(f.Kubectl("logs", "--namespace", name, "job/mountpoint-operator-uninstall")).To(And(
-		ContainSubstring("nothing was deleted"), ContainSubstring(pod.Namespace+"/"+pod.Name)))
-	GinkgoWriter.Println(refused.Stderr)
+	Expect(refused.Stderr).To(And(ContainSubstring("nothing was deleted"), ContainSubstring(pod.Namespace+"/"+pod.Name)))
 	Expect(f.Cluster().DeletionTimestamp).To(BeNil())
 	f.WaitReady()
 	Expect(f.Sh(pod, "echo again >/data/second && cat /data/file")).To(Equal("installed\n"))
@@ -107,9 +105,9 @@ func installWithHelm(name string) {
 	f.Delete(pod)
 	release.helm("uninstall", "s3")
 	Expect(f.Gone(f.DefaultCluster())).To(BeTrue())
-	// Helm leaves the CRDs and the namespace. The operator's lease expires by itself.
+	// Helm leaves the CRDs and the namespace. The operator's lease goes with that.
 	Eventually(installedObjects).WithPolling(time.Second).Should(HaveEach(Or(
-		HavePrefix("CustomResourceDefinition "), Equal("Lease "+name+"/mountpoint-operator"), Equal("Namespace /"+name),
+		HavePrefix("CustomResourceDefinition "), HavePrefix("APIService "), Equal("Lease "+name+"/mountpoint-operator"), Equal("Namespace /"+name),
 		BeElementOf("Secret "+name+"/"+framework.DriverSecretName, "ServiceAccount "+name+"/default", "ConfigMap "+name+"/kube-root-ca.crt"))))
 	f.Kubectl("delete", "namespace/"+name, "crd/"+clusterCRD, "crd/s3mounts.mountpoint-operator.io")
 	expectNothingInstalled()

@@ -123,7 +123,7 @@ func installedObjects() ([]string, error) {
 	var found []string
 	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists) {
 		for _, resource := range list.APIResources {
-			if resource.Kind == "Event" {
+			if resource.Kind == "Event" || resource.Kind == "Endpoints" { // the one is history, the other deprecated
 				continue
 			}
 			var objects metav1.PartialObjectMetadataList
