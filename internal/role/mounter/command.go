@@ -38,7 +38,7 @@ func Command() *cobra.Command {
 			UserAgent:    names.Binary + "/" + version.Version,
 			Output:       os.Stdout,
 			Log:          level.Setup(),
-			AbandonAfter: time.Minute,
+			AbandonAfter: 20 * time.Second,
 		})
 	}
 	return cmd
