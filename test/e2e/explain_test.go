@@ -106,7 +106,7 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 			"unreachable": {framework.WithEndpoint(strings.Replace(framework.S3Endpoint, ":8333", ":1", 1))},
 			"untrusted":   {framework.WithEndpoint(f.StartProxy(testenv.WithTLS()).URL)},
 			"bad-option":  nil,
-			"starved":     limited(),
+			"starved":     {framework.WithAttribute("mountpointContainerResourcesLimitsMemory", "256Mi")},
 			"overwriter":  nil,
 			"twins":       nil,
 		} {
