@@ -142,6 +142,12 @@ var _ = Describe("The commands", Ordered, ContinueOnFailure, func() {
 		cluster.Spec.Node.Env = []v1alpha1.EnvVar{{Name: "ANYTHING", Value: hidden}, {Name: "AWS_REGION", Value: "eu-north-1"}}
 		cluster.Spec.StorageClasses = []v1alpha1.StorageClassSpec{{Name: "s3", Parameters: map[string]string{"password": hidden}}}
 		Expect(api.Client.Create(ctx, cluster)).To(Succeed())
+		web := &corev1.Pod{}
+		Expect(api.Client.Get(ctx, client.ObjectKey{Namespace: "default", Name: "web"}, web)).To(Succeed())
+		for part, message := range map[string]string{"": "about the volume", "spec.containers{main}": "hook failed: login " + hidden} {
+			Expect(api.Client.Create(ctx, &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "web"}, Message: message,
+				InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "web", UID: web.UID, FieldPath: part}})).To(Succeed())
+		}
 		path := filepath.Join(GinkgoT().TempDir(), "support.tar.gz")
 		Expect(run("gather", "-f", path)).To(And(HaveField("Code", 0), HaveField("Stdout", HaveSuffix(" files to "+path+"\n"))))
 		Expect(run("gather", "-f", path)).To(And(HaveField("Code", 2), HaveField("Error", ContainSubstring("exists; remove it"))))
@@ -155,7 +161,7 @@ var _ = Describe("The commands", Ordered, ContinueOnFailure, func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(string(archive)).NotTo(ContainSubstring(hidden))
 		for _, kept := range []string{"pod/default/web.yaml", "pod/default/plugin.yaml", "persistentvolumeclaim/default/data.yaml",
-			"bucketName: photos", "region eu-west-1", "@s3.example.com", "eu-north-1", "no operator pod is ready"} {
+			"bucketName: photos", "region eu-west-1", "@s3.example.com", "eu-north-1", "no operator pod is ready", "about the volume"} {
 			Expect(string(archive)).To(ContainSubstring(kept))
 		}
 	})

@@ -57,6 +57,8 @@ type gatherer struct {
 	archive *archive
 	// subjects are the objects in the archive, whose events it also holds.
 	subjects map[types.UID]bool
+	// workloads are those of them that are users' pods.
+	workloads map[types.UID]bool
 
 	mu        sync.Mutex
 	omissions []string
@@ -69,7 +71,10 @@ func Write(ctx context.Context, v *view.View, out io.Writer, options Options) (R
 	if cluster.Err != nil {
 		return Result{}, fmt.Errorf("reading the MountpointCluster: %w", cluster.Err)
 	}
-	g := &gatherer{view: v, options: options, archive: newArchive(out, options.Root, options.Now), subjects: map[types.UID]bool{}}
+	g := &gatherer{
+		view: v, options: options, archive: newArchive(out, options.Root, options.Now),
+		subjects: map[types.UID]bool{}, workloads: map[types.UID]bool{},
+	}
 	g.archive.add("version.txt", fmt.Appendf(nil, "%s %s %s\n", names.Binary, version.Version, version.Commit()))
 	g.addStatus(ctx)
 	driverName := names.DefaultDriver

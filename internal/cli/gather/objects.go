@@ -97,6 +97,7 @@ func (g *gatherer) addWorkloads(ctx context.Context, driverName string, claims m
 				claims[client.ObjectKey{Namespace: pod.Namespace, Name: explain.ClaimName(pod, &volume)}]
 		})
 		if uses && !g.subjects[pod.UID] {
+			g.workloads[pod.UID] = true
 			g.add(workloadOutline(pod))
 		}
 	})
@@ -107,8 +108,9 @@ func (g *gatherer) addEvents(ctx context.Context) {
 	var lines []string
 	each(ctx, g, &corev1.EventList{}, func(event *corev1.Event) {
 		about := event.InvolvedObject
-		// A probe's failure quotes the output of the user's program.
-		if g.subjects[about.UID] && event.Reason != "Unhealthy" || about.Kind == "Node" {
+		// Events about a user's container quote its image, and the commands and output of its probes and hooks.
+		private := g.workloads[about.UID] && about.FieldPath != ""
+		if g.subjects[about.UID] && !private || about.Kind == "Node" {
 			lines = append(lines, term.Printable(fmt.Sprintf("%s %s %s %s/%s %s: %s", view.EventTime(event).UTC().Format(time.RFC3339),
 				event.Type, about.Kind, about.Namespace, about.Name, event.Reason, event.Message))+"\n")
 		}
