@@ -228,25 +228,27 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		}
 	})
 
+	It("names a node plugin that is down", func() {
+		plugin := f.PluginOn(f.Node2)
+		f.Update(plugin, func() { plugin.Spec.Containers[0].Image = "localhost/no-such-image" })
+		Eventually(f.Processes).WithArguments(plugin).Should(BeEmpty())
+		latecomer := f.CreatePod("latecomer", framework.Mount(f.NewVolume()), func(pod *corev1.Pod) { pod.Spec.NodeName = f.Node2.Name })
+		expectDiagnosis("pod/latecomer", wantedCause{explain.LinkPlugin, "NodePluginDown", plugin.Name + ".* is not ready: .*Image", "describe pod " + plugin.Name}, asAdmin)
+		expectDiagnosis("pod/latecomer", wantedCause{explain.LinkPlugin, "NodePluginDown", "cannot reach the node plugin", "an admin"}, asTenant)
+
+		f.Delete(plugin, latecomer)
+		Eventually(f.Mounts).ShouldNot(ContainElement(HaveField("Spec.NodeName", f.Node2.Name)))
+		Eventually(f.MountPods).ShouldNot(ContainElement(HaveField("Spec.NodeName", f.Node2.Name)))
+		f.WaitReady()
+	})
+
 	It("names a full node", func(ctx context.Context) {
 		var present corev1.PodList
 		Expect(f.Client.List(ctx, &present, client.MatchingFields{"spec.nodeName": f.Node2.Name})).To(Succeed())
 		f.Node2.SetMaxPods(len(present.Items) + 1)
-		// With limits of its own, the volume cannot take the node's spare.
-		f.CreatePod("last-slot", framework.Mount(volumes["starved"]), framework.OnNode(f.Node2))
+		// The node's spare holds room for one mount pod, but not for two.
+		f.CreatePod("last-slot", framework.Mount(f.NewVolume()), framework.MountAt(f.NewVolume(), corev1.VolumeMount{MountPath: "/second"}), framework.OnNode(f.Node2))
 		expectDiagnosis("pod/last-slot", wantedCause{explain.LinkMountPod, "NodeFull", "Too many pods", "make room"}, asAdmin, asTenant)
-	})
-
-	It("names a node plugin that is down", func() {
-		plugin := f.PluginOn(f.Node1)
-		f.Update(plugin, func() { plugin.Spec.Containers[0].Image = "localhost/no-such-image" })
-		DeferCleanup(func() {
-			f.Delete(plugin)
-			f.WaitReady() // pods that are deleted before then wait out the kubelet's back-off
-		})
-		expectDiagnosis("pod/healthy", wantedCause{explain.LinkPlugin, "NodePluginDown", plugin.Name + ".* is not ready: .*Image", "describe pod " + plugin.Name}, asAdmin)
-		f.CreatePod("latecomer", framework.Mount(volumes["healthy"]), func(pod *corev1.Pod) { pod.Spec.NodeName = f.Node1.Name })
-		expectDiagnosis("pod/latecomer", wantedCause{link: explain.LinkPlugin, reason: "NodePluginDown", cause: "node plugin"}, asAdmin, asTenant)
 	})
 })
 
