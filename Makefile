@@ -10,8 +10,8 @@ MODULE := github.com/mountpoint-operator/mountpoint-operator
 CONTROLLER_GEN ?= go tool -modfile=hack/tools/go.mod controller-gen
 GINKGO ?= go tool ginkgo $(if $(MAKE_TERMOUT),,--no-color)
 
-# These suites need root and a local cluster, so `make test` leaves them out.
-CLUSTER_SUITES := /test/(e2e|bench|chaos|engines)$$
+# These suites need root and a local cluster, or are benchmarks, so `make test` leaves them out.
+CLUSTER_SUITES := /test/(e2e|bench|scale|chaos|engines)$$
 PACKAGES ?= $(shell go list ./... | grep -Ev '$(CLUSTER_SUITES)')
 
 .PHONY: help
@@ -110,6 +110,11 @@ test-e2e-strict: ## Run the end-to-end suite alone on the machine, holding it to
 bench: ## Print the benchmarks' figures; docs/performance.md has the settings.
 	$(GINKGO) --timeout=4h --seed=1 --fail-on-empty --silence-skips --label-filter="$$LABELS" \
 		$${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/bench
+
+.PHONY: scale
+scale: build ## Measure the controller with simulated nodes, without root; LABELS=small, large or unrelated picks one.
+	KUBEBUILDER_ASSETS=$$(hack/tools.sh envtest) $(GINKGO) --timeout=4h --fail-on-empty --silence-skips \
+		--label-filter="$$LABELS" $(GINKGOFLAGS) ./test/scale
 
 SEED ?= 1
 DURATION ?= 5m

@@ -21,8 +21,6 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 )
 
-const mountsAtOnce = 8
-
 // errStale means that the cache is behind the API server. The watch event that mends it starts the next pass.
 var errStale = errors.New("the cache is behind")
 

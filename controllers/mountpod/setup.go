@@ -26,7 +26,11 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
-const nodesAtOnce = 16
+// nodesAtOnce and mountsAtOnce bound the requests in flight, so that a burst does not crowd out the renewal of the lease.
+const (
+	nodesAtOnce  = 8
+	mountsAtOnce = 4
+)
 
 // Indexes of the cache.
 const (

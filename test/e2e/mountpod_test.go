@@ -116,10 +116,8 @@ var _ = Describe("A full node", func() {
 
 var _ = Describe("Spares", func() {
 	It("do not stand in the way of a plain drain", func() {
-		// The operator's pods are ordinary ones, and stay out of this.
-		ours := names.LabelComponent + " in (mounter,node)"
 		spare := spareOn(f.Node2)
-		Expect(f.Kubectl("drain", f.Node2.Name, "--ignore-daemonsets", "--pod-selector="+ours, "--timeout=60s")).To(ContainSubstring("drained"))
+		Expect(f.Kubectl("drain", f.Node2.Name, "--ignore-daemonsets", "--timeout=60s")).To(ContainSubstring("drained"))
 		Expect(spareOn(f.Node2).UID).To(Equal(spare.UID))
 	})
 
