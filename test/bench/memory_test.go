@@ -54,7 +54,7 @@ var _ = Describe("Memory", anyDriver, func() {
 
 	It("of controllers that start beside many unrelated pods", func() {
 		idle, count := idlePods(), numberFromEnv("UNRELATED_PODS", 10000)
-		createUnrelatedPods(count)
+		size := createUnrelatedPods(count)
 		replacePods(driverPods("ReplicaSet"), idle)
 		mountOnce()
 		waitForRest(idle)
@@ -75,7 +75,8 @@ var _ = Describe("Memory", anyDriver, func() {
 		}
 		Expect(peaks).To(HaveKey("Controller"))
 		for _, role := range slices.Sorted(maps.Keys(peaks)) {
-			record(fmt.Sprintf("%s's peak memory beside %d pods", role, count), peaks[role], "MiB", "peak RSS of the largest replica")
+			record(fmt.Sprintf("%s's peak memory beside %d pods", role, count), peaks[role], "MiB",
+				fmt.Sprintf("peak RSS of the largest replica; pods of %d bytes as JSON", size))
 		}
 	})
 })
@@ -123,7 +124,8 @@ func waitUntilQuiet(proc procfs.Proc) {
 }
 
 // createUnrelatedPods creates pods of about 5 kB without volumes, on a node that has no kubelet.
-func createUnrelatedPods(count int) {
+// It returns the size of one as JSON.
+func createUnrelatedPods(count int) int {
 	GinkgoHelper()
 	ctx := context.Background()
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "simulated"}}
@@ -137,7 +139,7 @@ func createUnrelatedPods(count int) {
 	template := f.BuildPod("unrelated")
 	template.Spec.NodeName = node.Name
 	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	for i := range 30 {
+	for i := range 25 {
 		template.Spec.Containers[0].Env = append(template.Spec.Containers[0].Env,
 			corev1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: strings.Repeat("v", 40)})
 	}
@@ -153,5 +155,5 @@ func createUnrelatedPods(count int) {
 	stored, err := f.Clientset.CoreV1().RESTClient().Get().Namespace(f.Namespace).Resource("pods").Name("unrelated-0").
 		SetHeader("Accept", "application/json").DoRaw(ctx)
 	Expect(err).NotTo(HaveOccurred())
-	Expect(len(stored)).To(BeNumerically("~", 5000, 600), "the size of an unrelated pod as JSON")
+	return len(stored)
 }

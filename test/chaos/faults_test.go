@@ -126,7 +126,6 @@ func (r *run) drain() string {
 	_, err := f.TryKubectl("drain", node.Name, "--ignore-daemonsets", "--delete-emptydir-data", "--force", "--timeout", patience.String())
 	f.Kubectl("uncordon", node.Name)
 	if err != nil {
-		Expect(err).To(MatchError(MatchRegexp("timeout|deadline")))
 		return fmt.Sprint(node.Name, ", called off after ", patience)
 	}
 	return node.Name

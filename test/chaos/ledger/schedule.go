@@ -43,7 +43,7 @@ type Step struct {
 }
 
 // Schedule returns an endless series of steps that depends on the seed alone. It deals the
-// actions like a deck of cards, so that even a short run has them all.
+// actions like a deck of cards, so that every 20 steps have them all.
 func Schedule(seed uint64) func() Step {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var hand []int
