@@ -21,8 +21,6 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
-    errcheck:
-      check-type-assertions: true
     gocyclo:
       min-complexity: 20
     nolintlint:
@@ -48,6 +46,9 @@ linters:
       # A Ginkgo container is one function that holds many specs.
       - path: _test\.go
         linters: [gocyclo]
+      # The newer recorder folds events that differ only in their message into the first, which hides a new cause.
+      - text: 'SA1019: .*GetEventRecorderFor'
+        linters: [staticcheck]
 
 formatters:
   enable: [gofmt, goimports]

@@ -64,7 +64,6 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 }
 
 func newReconciler(mgr manager.Manager, options Options) *reconciler {
-	//nolint:staticcheck // The newer recorder folds events that differ only in their message into the first.
 	recorder := mgr.GetEventRecorderFor(names.Controller)
 	return &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), options: options, clock: clock.RealClock{},

@@ -37,7 +37,6 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 func Setup(mgr manager.Manager, namespace string) error {
 	r := &reconciler{
 		cache: mgr.GetClient(), tainter: Tainter{Writer: mgr.GetClient(), Live: mgr.GetAPIReader()}, namespace: namespace,
-		//nolint:staticcheck // The newer recorder folds events that differ only in their message into the first.
 		recorder: mgr.GetEventRecorderFor(names.Controller),
 		unseen:   map[string]time.Time{},
 		tainted:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "mountpoint_tainted_nodes", Help: "Nodes tainted because their plugin is down."}),

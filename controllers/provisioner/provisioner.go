@@ -43,7 +43,6 @@ type provisioner struct {
 
 // Setup adds the provisioner to a manager. It runs while the manager leads.
 func Setup(mgr manager.Manager, options Options) error {
-	//nolint:staticcheck // The newer recorder merges events that differ only in their message, which would hide a new cause.
 	recorder := mgr.GetEventRecorderFor(names.Controller)
 	p := newProvisioner(options, mgr.GetClient(), mgr.GetAPIReader(), recorder)
 	return errors.Join(p.metrics.register(ctrlmetrics.Registry), p.addTo(mgr))

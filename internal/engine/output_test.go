@@ -90,7 +90,7 @@ var _ = Describe("An engine's end", func() {
 	It("comes with its last lines, cut and without secrets", func() {
 		e := run("seq 20; head -c 100000 /dev/zero | tr '\\0' x; echo; echo '    2: bad key hunter2.' >&2; exit 1")
 		Expect(e.Exit()).To(And(HaveField("Cause", "mount-s3 exited with exit code 1"), HaveField("LastLines", HaveLen(protocol.MaxLines))))
-		Expect(len(e.Exit().LastLines[protocol.MaxLines-2])).To(Equal(maxLineLength))
+		Expect(e.Exit().LastLines[protocol.MaxLines-2]).To(HaveLen(maxLineLength))
 		Expect(e.Complaint()).To(Equal("bad key hidden"))
 	})
 

@@ -80,7 +80,7 @@ var _ = ginkgo.Describe("A connection", func() {
 		}
 		for range 4 {
 			request, _, err := mounter.ReadRequest()
-			Expect(len(request.Credentials.CA), err).To(Equal(1 << 20))
+			Expect(request.Credentials.CA, err).To(HaveLen(1 << 20))
 		}
 		senders.Wait()
 	})

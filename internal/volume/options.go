@@ -155,12 +155,18 @@ func cutOption(text string) (Option, string, error) {
 	case known.kind == kindText:
 		value, rest = cutText(rest)
 	default:
-		value, rest = cutFunc(rest, isSeparator)
-		if rest != "" && !startsWithOption(rest) && !strings.HasPrefix(rest, ",") && !strings.HasPrefix(strings.TrimSpace(rest), "--") {
-			value, rest = value+rest, ""
-		}
+		value, rest = cutWord(rest)
 	}
 	return Option{Name: name, Value: value}, rest, nil
+}
+
+// cutWord ends a one-word value at a separator. What follows stays in the value unless it looks like another option.
+func cutWord(text string) (value, rest string) {
+	value, rest = cutFunc(text, isSeparator)
+	if rest != "" && !startsWithOption(rest) && !strings.HasPrefix(rest, ",") && !strings.HasPrefix(strings.TrimSpace(rest), "--") {
+		return value + rest, ""
+	}
+	return value, rest
 }
 
 // cutText ends a free-text value where a known option follows a comma or two dashes. A value

@@ -83,7 +83,7 @@ func bareEngine() *dataPath {
 		Expect(f.Node1.Run("sh", "-c", `kill -KILL "$(cat /run/bare.pid)"; umount -l /run/bare; rm /run/bare.pid`)).Error().NotTo(HaveOccurred())
 		_ = engine.Wait() // It was killed.
 	})
-	Eventually(f.Node1.Path("/run/bare.pid")).Should(BeAnExistingFile())
+	Eventually(f.Node1.Path).WithArguments("/run/bare.pid").Should(BeAnExistingFile())
 	return &dataPath{name: "bare engine", run: func(dir string) string {
 		out, err := f.Node1.Run(testenv.RepoPath("bin", "workload"), "throughput", "-dir=/run/bare/"+dir)
 		Expect(err).NotTo(HaveOccurred())

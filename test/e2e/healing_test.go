@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -160,7 +161,7 @@ var _ = Describe("A dead mount", func() {
 		withPluginDown(func(mountPod *corev1.Pod) {
 			forceDelete(mountPod)
 			killMounter(mountPod)
-			Eventually(f.Node1.Path("/var/lib/kubelet/pods/" + string(mountPod.UID) + "/volumes/kubernetes.io~empty-dir/comm")).ShouldNot(BeADirectory())
+			Eventually(f.Node1.Path).WithArguments("/var/lib/kubelet/pods/" + string(mountPod.UID) + "/volumes/kubernetes.io~empty-dir/comm").ShouldNot(BeADirectory())
 		})(f.MountPodOf(reader))
 		f.WaitForEvent(reader, "may be lost")
 	})
@@ -335,7 +336,8 @@ func footprint(workload *corev1.Pod) map[string]int {
 		"plugin's descriptors":  count(runningPlugin().Path("fd")),
 		"mounter's descriptors": count(f.Process(f.MountPodOf(workload), names.Binary).Path("fd")),
 	}
-	request, err := http.NewRequest(http.MethodGet, fmt.Sprintf("https://%s:%d/metrics", f.PluginOn(f.Node1).Status.PodIP, names.MetricsPort), nil)
+	address := net.JoinHostPort(f.PluginOn(f.Node1).Status.PodIP, strconv.Itoa(names.MetricsPort))
+	request, err := http.NewRequest(http.MethodGet, "https://"+address+"/metrics", nil)
 	Expect(err).NotTo(HaveOccurred())
 	request.Header.Set("Authorization", "Bearer "+f.Config.BearerToken)
 	request.Close = true

@@ -202,7 +202,7 @@ var _ = Describe("Monitoring", Ordered, func() {
 		up, err := query("up")
 		Expect(up, err).To(HaveLen(targets))
 		for _, target := range up {
-			Expect(anonymous.Get(fmt.Sprintf("https://%s/metrics", target.Metric["instance"]))).To(HaveHTTPStatus(http.StatusUnauthorized)) //nolint:bodyclose // the connection is not kept
+			Expect(anonymous.Get(fmt.Sprintf("https://%s/metrics", target.Metric["instance"]))).To(HaveHTTPStatus(http.StatusUnauthorized))
 		}
 	})
 

@@ -163,7 +163,7 @@ var _ = DescribeTable("The controller", func(s size) {
 	}
 	slices.Sort(latencies)
 	AddReportEntry("One more pod, until its mount has the spare (median)", latencies[samples/2].Round(time.Millisecond).String())
-	Expect(len(mountPods(k8s))).To(Equal(s.s3Pods+samples), "each mount should have had one pod")
+	Expect(mountPods(k8s)).To(HaveLen(s.s3Pods+samples), "each mount should have had one pod")
 },
 	Entry("with 100 nodes", Label("small"), size{nodes: 100, s3Pods: 500, unrelatedPods: 2000}),
 	Entry("with 1,000 nodes", Label("large"), size{nodes: 1000, s3Pods: 5000, unrelatedPods: 20000}),

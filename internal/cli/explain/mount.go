@@ -117,10 +117,15 @@ func (q *inquiry) checkEngine() finding {
 	}
 }
 
+// struckPod reports whether a failure is recent, and came in the pod's lifetime.
+func (q *inquiry) struckPod(failure *v1alpha1.EngineFailure) bool {
+	return failure != nil && q.now.Sub(failure.Time.Time) <= recent && !failure.Time.Before(&q.pod.CreationTimestamp)
+}
+
 // checkReportedEngine goes by the plugin's report, and by events for what that does not hold.
 func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 	status, failure := mount.Status, mount.Status.LastFailure
-	ownFailure := failure != nil && q.now.Sub(failure.Time.Time) <= recent && !failure.Time.Before(&q.pod.CreationTimestamp)
+	ownFailure := q.struckPod(failure)
 	if failure != nil && (ownFailure || status.Phase != v1alpha1.MountMounted) {
 		q.chain.LastLines = failure.LastLines
 	}
