@@ -75,8 +75,7 @@ func (w *world) endPod(t *rapid.T) {
 }
 
 // advanceVolume makes the claim, binds it, and from then on edits its volume.
-func (w *world) advanceVolume(t *rapid.T) {
-	name := anyVolume.Draw(t, "volume")
+func (w *world) advanceVolume(name string) {
 	pv, claim := sim.Volume(apps, name)
 	switch {
 	case w.claims[name] == nil:
@@ -94,16 +93,24 @@ func (w *world) advanceVolume(t *rapid.T) {
 	}
 }
 
-// toggleNode deletes a Node and, as the pod garbage collector does, its workloads; or brings it back.
+// toggleNode deletes a Node, or brings it back.
 func (w *world) toggleNode(t *rapid.T) {
 	node := anyNode.Draw(t, "node")
+	if w.nodes[node] && rapid.IntRange(0, 2).Draw(t, "luck") < 2 {
+		return // Deleting a node undoes much, so it is rare.
+	}
 	if w.nodes[node] = !w.nodes[node]; w.nodes[node] {
 		k8s.Add(sim.Node(node))
 		return
 	}
 	k8s.Remove(sim.Node(node))
+	w.collectGarbage()
+}
+
+// collectGarbage removes the pods of nodes that do not exist, as kube-controller-manager does.
+func (w *world) collectGarbage() {
 	for _, pod := range w.pods {
-		if pod.Spec.NodeName == node {
+		if node := pod.Spec.NodeName; node != "" && !w.nodes[node] {
 			k8s.Remove(pod)
 			delete(w.pods, pod.Name)
 			maps.DeleteFunc(w.handedOut, func(u use, _ types.UID) bool { return u.pod == pod.UID })
@@ -188,28 +195,47 @@ func (w *world) expectSettled(g Gomega) {
 }
 
 var _ = It("settles on one mount for each pod and volume, whatever happens in whatever order", func() {
-	property.Check(6, func(t *rapid.T, g Gomega) {
+	var handedOut int
+	property.Check(4, func(t *rapid.T, g Gomega) {
 		newCluster()
 		defer clearCluster()
 		w := &world{
 			pods: map[string]*corev1.Pod{}, claims: map[string]*corev1.PersistentVolumeClaim{}, volumes: map[string]*corev1.PersistentVolume{},
 			nodes: map[string]bool{node1: true, node2: true}, handedOut: map[use]types.UID{},
 		}
+		// A short run must reach published mounts, so it starts with some volumes bound and pods placed.
+		for _, name := range []string{"a", "a", "b", "b", "c", "foreign", "foreign"} {
+			w.advanceVolume(name)
+		}
+		for range 4 {
+			w.createPod(t)
+		}
+		settle := func(*rapid.T) {
+			w.collectGarbage()
+			controller.CatchUp()
+			g.Eventually(w.expectSettled).WithTimeout(settleTimeout).Should(Succeed())
+			w.runPlugins()
+			handedOut += len(w.handedOut)
+		}
+		settle(t)
 		t.Repeat(map[string]func(*rapid.T){
-			"": func(*rapid.T) { w.expectSafe(g) },
-			// Rapid favours the first names, so those are the actions that build up state.
-			"advance a volume": w.advanceVolume, "advance another volume": w.advanceVolume,
-			"create a pod": w.createPod, "create another pod": w.createPod,
-			"publish":        func(*rapid.T) { w.runPlugins() },
-			"schedule a pod": w.schedulePod, "stop a pod": w.endPod, "toggle a node": w.toggleNode, "lose a mount pod": w.loseMountPod,
-			"start a spare":  func(t *rapid.T) { k8s.NewSpare(cluster, anyNode.Draw(t, "node")) },
-			"stall a watch":  func(t *rapid.T) { controller.Hold(anyKind.Draw(t, "kind")) },
-			"let watches go": func(*rapid.T) { controller.CatchUp() },
-			"restart":        func(*rapid.T) { restartController() },
+			"":                 func(*rapid.T) { w.expectSafe(g) },
+			"advance a volume": func(t *rapid.T) { w.advanceVolume(anyVolume.Draw(t, "volume")) },
+			"create a pod":     w.createPod,
+			"create two pods":  func(t *rapid.T) { w.createPod(t); w.createPod(t) },
+			"end a pod":        w.endPod,
+			"lose a mount pod": w.loseMountPod,
+			"publish":          func(*rapid.T) { w.runPlugins() },
+			"restart":          func(*rapid.T) { restartController() },
+			"schedule a pod":   w.schedulePod,
+			"settle":           settle,
+			"stall a watch":    func(t *rapid.T) { controller.Hold(anyKind.Draw(t, "kind")) },
+			"start a spare":    func(t *rapid.T) { k8s.NewSpare(cluster, anyNode.Draw(t, "node")) },
+			"toggle a node":    w.toggleNode,
 		})
-		controller.CatchUp()
-		g.Eventually(w.expectSettled).WithTimeout(settleTimeout).Should(Succeed())
+		settle(t)
 		w.expectSafe(g)
 		GinkgoWriter.Printf("settled with %d volumes handed out\n", len(w.handedOut))
 	})
+	Expect(handedOut).To(BeNumerically(">", 10), "the cases hardly published anything")
 })
