@@ -50,7 +50,7 @@ func (certInit) ensureCreated(ctx context.Context, p *pass) (outcome, error) {
 	}
 	p.certificateExpiry = served.expiry
 	p.recheckIn(min(served.expiry.Sub(p.now)+time.Second, certificateRecheck))
-	if err := p.apply(ctx, webhookRegistration(p.Namespace, p.cluster.Spec.DriverName, served.bundle)); err != nil {
+	if err := p.registerWebhook(ctx, served.bundle); err != nil {
 		return outcome{}, err
 	}
 	return done("The webhook serves Secret %s, valid until %s.", served.secret, served.expiry.UTC().Format(time.RFC3339)), nil

@@ -132,9 +132,15 @@ var _ = Describe("The certificate", func() {
 			Expect(source.Current(ctx)).NotTo(BeNil())
 			alter()
 			Expect(certs.Verify(source.Current(ctx), registeredCA(), time.Now())).Error().NotTo(HaveOccurred())
-			o.reconcile()
+			for range 2 {
+				lagging := registeredCA()
+				o.reconcile()
+				for _, trusted := range [][]byte{lagging, registeredCA()} {
+					Expect(certs.Verify(source.Current(ctx), trusted, time.Now())).Error().NotTo(HaveOccurred())
+				}
+				o.clock.Step(caOverlap)
+			}
 			Expect(registeredCA()).To(Equal(get(served).Data[certs.KeyCA]))
-			Expect(certs.Verify(source.Current(ctx), registeredCA(), time.Now())).Error().NotTo(HaveOccurred())
 			expectCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, "Ready")
 		}
 		set := func(secret *corev1.Secret, data map[string][]byte) func() {
@@ -165,6 +171,13 @@ var _ = Describe("The certificate", func() {
 		By("replacing our own when it is bad or deleted")
 		change(set(selfSigned(), bad["not a certificate and its key"]), selfSigned())
 		change(func() { discard(selfSigned()) }, selfSigned())
+
+		By("keeping no CA that someone else registered")
+		edit(theRegistration(), func(registration *admissionv1.ValidatingWebhookConfiguration) {
+			registration.Webhooks[0].ClientConfig.CABundle = issued(dnsName, time.Now())[certs.KeyCA]
+		})
+		o.reconcile()
+		Expect(registeredCA()).To(Equal(get(selfSigned()).Data[certs.KeyCA]))
 	})
 
 	It("leaves the CA to OpenShift's injector when the user's Secret has none", func() {

@@ -124,11 +124,11 @@ func controllerObject(config Config, spec *v1alpha1.MountpointClusterSpec) *apps
 		RunAsNonRoot:   new(true),
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
-	for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
-		pod.TopologySpreadConstraints = append(pod.TopologySpreadConstraints, corev1.TopologySpreadConstraint{
-			MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: selector,
-		})
-	}
+	// None for zones: the scheduler spreads nothing over nodes that lack one of the keys.
+	pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway,
+		LabelSelector: selector, MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
+	}}
 
 	main := &pod.Containers[0]
 	main.Args = append(main.Args, "--namespace="+config.Namespace, "--mounter-image="+config.Image)

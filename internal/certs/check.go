@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,9 +81,19 @@ func Check(data map[string][]byte, dnsName string, now time.Time) (expiry time.T
 	return Verify(certificate, data[KeyCA], now)
 }
 
-// Bundle returns the certificates in PEM text, and nothing else. A key that was pasted in with them
-// must not reach an object that others can read.
-func Bundle(text []byte) []byte { return encode(parseAll(text)...) }
+// Bundle returns each certificate in the PEM texts once, and nothing else. A key that was pasted in
+// with them must not reach an object that others can read.
+func Bundle(texts ...[]byte) []byte {
+	var distinct []*x509.Certificate
+	for _, text := range texts {
+		for _, certificate := range parseAll(text) {
+			if !slices.ContainsFunc(distinct, certificate.Equal) {
+				distinct = append(distinct, certificate)
+			}
+		}
+	}
+	return encode(distinct...)
+}
 
 func parseAll(text []byte) []*x509.Certificate {
 	var all []*x509.Certificate

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,10 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
+
+// AnnotationOverlap is on the webhook's registration, with the time at which it will be removed,
+// while that has the previous CA beside a new one. Some API server may not know the new one yet.
+const AnnotationOverlap = names.Prefix + "previous-ca-until"
 
 // lookupTimeout leaves most of a webhook call's time to the call.
 const lookupTimeout = 2 * time.Second
@@ -44,7 +49,7 @@ func (s *Source) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, e
 }
 
 // Current returns the certificate to serve, or nil if there has never been one. The one in use stays
-// until the webhook's registration trusts its successor, so a change fails no call.
+// until every API server trusts its successor, so a change fails no call.
 func (s *Source) Current(ctx context.Context) *tls.Certificate {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -53,12 +58,19 @@ func (s *Source) Current(ctx context.Context) *tls.Certificate {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	candidates, trusted, err := s.lookUp(ctx)
+	registration := &admissionv1.ValidatingWebhookConfiguration{}
+	candidates, err := s.lookUp(ctx, registration)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Cannot look for a newer serving certificate")
 	}
-	if s.serving != nil {
+	if s.serving != nil && registration.Annotations[AnnotationOverlap] != "" {
+		candidates = slices.Insert(candidates, 0, s.serving)
+	} else if s.serving != nil {
 		candidates = append(candidates, s.serving)
+	}
+	var trusted []byte
+	if len(registration.Webhooks) > 0 {
+		trusted = registration.Webhooks[0].ClientConfig.CABundle
 	}
 	for _, candidate := range candidates {
 		if _, err := Verify(candidate, trusted, time.Now()); err == nil {
@@ -72,11 +84,11 @@ func (s *Source) Current(ctx context.Context) *tls.Certificate {
 	return s.serving
 }
 
-// lookUp returns the usable certificates, the user's before our own, and the CAs that the API server trusts.
-func (s *Source) lookUp(ctx context.Context) (candidates []*tls.Certificate, trusted []byte, err error) {
+// lookUp returns the usable certificates, the user's before our own, and reads the registration.
+func (s *Source) lookUp(ctx context.Context, registration *admissionv1.ValidatingWebhookConfiguration) (candidates []*tls.Certificate, err error) {
 	cluster := &v1alpha1.MountpointCluster{}
 	if err := s.secrets.Reader.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterName}, cluster); client.IgnoreNotFound(err) != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, name := range []string{cluster.Spec.Certificates.SecretName, names.WebhookSecret} {
 		if name == "" {
@@ -84,16 +96,11 @@ func (s *Source) lookUp(ctx context.Context) (candidates []*tls.Certificate, tru
 		}
 		secret, err := s.secrets.Get(ctx, name)
 		if client.IgnoreNotFound(err) != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if certificate, err := Load(secret.Data, DNSName(s.secrets.Namespace), time.Now()); err == nil {
 			candidates = append(candidates, certificate)
 		}
 	}
-	registration := &admissionv1.ValidatingWebhookConfiguration{}
-	err = s.secrets.Reader.Get(ctx, client.ObjectKey{Name: names.Webhook}, registration)
-	if len(registration.Webhooks) > 0 {
-		trusted = registration.Webhooks[0].ClientConfig.CABundle
-	}
-	return candidates, trusted, client.IgnoreNotFound(err)
+	return candidates, client.IgnoreNotFound(s.secrets.Reader.Get(ctx, client.ObjectKey{Name: names.Webhook}, registration))
 }

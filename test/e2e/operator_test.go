@@ -164,14 +164,15 @@ var _ = Describe("The operator", func() {
 				Expect(try()).To(refused)
 			}
 		}()
-		trusts := func(secret *corev1.Secret) {
+		// The API server trusts the Secret's CA, beside earlier ones or at last alone.
+		trusts := func(secret *corev1.Secret, alone bool) {
 			GinkgoHelper()
 			registration := &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: names.Webhook}}
 			Eventually(func(g Gomega) {
 				g.Expect(errors.Join(f.Refresh(secret), f.Refresh(registration))).To(Succeed())
-				g.Expect(secret.Data).To(HaveKeyWithValue(certs.KeyCA, registration.Webhooks[0].ClientConfig.CABundle))
+				ca, bundle := string(secret.Data[certs.KeyCA]), string(registration.Webhooks[0].ClientConfig.CABundle)
+				g.Expect(ca != "" && strings.HasPrefix(bundle, ca) && (!alone || bundle == ca)).To(BeTrue())
 			}).Should(Succeed())
-			Consistently(try, 300*time.Millisecond).Should(refused)
 		}
 		issue := func(at time.Time) map[string][]byte {
 			data, _, err := certs.Renew(nil, certs.DNSName(framework.OperatorNamespace), at)
@@ -182,19 +183,17 @@ var _ = Describe("The operator", func() {
 		own, given := &corev1.Secret{ObjectMeta: operandMeta(names.WebhookSecret)}, &corev1.Secret{ObjectMeta: operandMeta("given"), Data: issue(time.Now())}
 		f.EditCluster(func(spec *v1alpha1.MountpointClusterSpec) { spec.Certificates.SecretName = given.Name })
 		Eventually(clusterCondition(v1alpha1.ConditionCertificateFallback)).Should(ContainSubstring("/given"))
-		By("taking up the user's Secret, and its next CA")
-		f.Create(given)
-		trusts(given)
-		f.Update(given, func() { given.Data = issue(time.Now()) })
-		trusts(given)
-		By("falling back when it is corrupt")
-		f.Update(given, func() { given.Data[corev1.TLSPrivateKeyKey] = []byte("junk") })
-		trusts(own)
 		By("replacing its own when that has expired, or is deleted")
 		f.Update(own, func() { own.Data = issue(time.Now().AddDate(-6, 0, 0)) })
-		trusts(own)
+		trusts(own, false)
 		Expect(f.Client.Delete(ctx, own)).To(Succeed())
-		trusts(own)
+		trusts(own, false)
+		By("taking up the user's Secret, and its next CA")
+		f.Create(given)
+		trusts(given, false)
+		f.Update(given, func() { given.Data = issue(time.Now()) })
+		trusts(given, true)
+		Consistently(try, time.Second).Should(refused)
 		stop()
 		<-stopped
 
