@@ -95,6 +95,8 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 
 	// All the faults are set going at once, as most of the time goes in waiting for the kubelet.
 	BeforeAll(func() {
+		// The pod with two volumes of one handle can stay Terminating, so a new cluster is the quicker clean-up.
+		f.DiscardCluster()
 		admitTenant()
 		keys := f.KeySecret(f.Namespace, "wrong-key", "nobody", wrongKey)
 		f.Create(keys)
