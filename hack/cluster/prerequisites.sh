@@ -40,7 +40,7 @@ prepare() {
   if ((${#packages[@]} > 0)); then
     echo "cluster: installing ${packages[*]} with apt-get"
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=300 --no-install-recommends "${packages[@]}" >/dev/null
   fi
   "$hack/tools.sh" cluster >/dev/null
 }
