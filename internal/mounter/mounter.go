@@ -31,9 +31,10 @@ type Config struct {
 	// Output gets the engine's log.
 	Output io.Writer
 	Log    logr.Logger
-	// AbandonAfter is how long a terminated mounter that has served, and now has neither an engine
-	// nor files to upload, still waits to be released.
-	AbandonAfter time.Duration
+	// AbandonAfter is how long a terminated mounter that has served, and now has no engine, still
+	// waits to be released. With files to upload it waits AbandonUploadsAfter: after a reboot no
+	// plugin may remember it.
+	AbandonAfter, AbandonUploadsAfter time.Duration
 }
 
 func (c Config) forEngine() engine.Config {
@@ -112,12 +113,25 @@ func (m *mounter) serve(ctx context.Context) {
 			terminate, recheck, lastNeeded = nil, time.Tick(100*time.Millisecond), time.Now()
 		case <-recheck:
 		}
-		if m.current.running() || engine.Leftovers(m.config.forEngine()).Pending > 0 {
+		if m.current.running() {
 			lastNeeded = time.Now()
-		} else if !m.memory.hasServed() || time.Since(lastNeeded) > m.config.AbandonAfter {
+		} else if m.abandoned(time.Since(lastNeeded)) {
 			return
 		}
 	}
+}
+
+// abandoned reports whether a terminated mounter that has been without an engine for so long may exit.
+func (m *mounter) abandoned(idle time.Duration) bool {
+	left := engine.Leftovers(m.config.forEngine())
+	if left.Pending == 0 {
+		return !m.memory.hasServed() || idle > m.config.AbandonAfter
+	}
+	if idle <= m.config.AbandonUploadsAfter {
+		return false
+	}
+	m.config.Log.Info("No engine was started for the write cache; its uploads are lost", "count", left.Pending, "files", left.Names)
+	return true
 }
 
 func (m *mounter) handle(request received) {

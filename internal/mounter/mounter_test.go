@@ -121,6 +121,21 @@ var _ = Describe("A mounter", func() {
 		terminate()
 		Eventually(ended).Should(Receive(Succeed()))
 	})
+
+	It("waits longer, though not for ever, with a file that rclone has left", func() {
+		records := filepath.Join(config.ScratchDir, "rclone", "vfsMeta", "store")
+		Expect(os.MkdirAll(records, 0o700)).To(Succeed())
+		Expect(os.WriteFile(filepath.Join(records, "file"), []byte(`{"Dirty": true}`), 0o600)).To(Succeed())
+		config.AbandonAfter, config.AbandonUploadsAfter = time.Millisecond, time.Hour
+		start()
+		terminate()
+		Consistently(ended, 300*time.Millisecond).ShouldNot(Receive())
+		release()
+		config.AbandonUploadsAfter = time.Millisecond
+		start()
+		terminate()
+		Eventually(ended).Should(Receive(Succeed()))
+	})
 })
 
 var _ = Describe("Notices", func() {
@@ -135,5 +150,13 @@ var _ = Describe("Notices", func() {
 		}
 		r.notify(protocol.Notice{Kind: protocol.UploadFailed})
 		Expect(r.queue).To(And(HaveLen(maxNotices), ContainElement(HaveField("Notice.Kind", protocol.UploadFailed))))
+	})
+
+	It("name each lost file, and past their limit say that there are more", func() {
+		r := newReporter()
+		for i := range 100 {
+			r.notify(protocol.Notice{Kind: protocol.UploadFailed, Message: "the same", File: fmt.Sprint(i)})
+		}
+		Expect(r.queue).To(ContainElements(HaveField("Notice.File", "1"), HaveField("Notice.File", "2"), HaveField("Notice.Message", HavePrefix("more files"))))
 	})
 })

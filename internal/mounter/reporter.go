@@ -121,10 +121,17 @@ func (r *reporter) notify(notice protocol.Notice) {
 	r.change(func() {
 		now := time.Now()
 		maps.DeleteFunc(r.noticed, func(_ string, at time.Time) bool { return now.Sub(at) >= noticeInterval })
-		if _, recent := r.noticed[notice.Message]; recent || len(r.noticed) >= maxNotices && notice.Kind == protocol.Refused {
+		key, full := notice.Message, len(r.noticed) >= maxNotices
+		if notice.Kind == protocol.UploadFailed {
+			if full {
+				notice.File, notice.Message = "", "more files were not stored although their close had succeeded; the mount pod's log names them"
+			}
+			key = notice.Message + notice.File
+		}
+		if _, recent := r.noticed[key]; recent || full && notice.Kind == protocol.Refused {
 			return
 		}
-		r.noticed[notice.Message] = now
+		r.noticed[key] = now
 		r.enqueue(protocol.Report{Notice: &notice})
 	})
 }

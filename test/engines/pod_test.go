@@ -76,7 +76,8 @@ func (p *pod) run() {
 		defer close(ended)
 		Expect(mounter.Run(ctx, mounter.Config{
 			SocketDir: p.root, ScratchDir: p.root, CacheDir: filepath.Join(p.root, "cache"), UserAgent: "test",
-			Environ: []string{"AWS_EC2_METADATA_DISABLED=true"}, Output: io.MultiWriter(GinkgoWriter, p.log), Log: GinkgoLogr, AbandonAfter: time.Hour,
+			Environ: []string{"AWS_EC2_METADATA_DISABLED=true"}, Output: io.MultiWriter(GinkgoWriter, p.log), Log: GinkgoLogr,
+			AbandonAfter: time.Hour, AbandonUploadsAfter: time.Hour,
 		})).To(Succeed())
 	}()
 	var socket *net.UnixConn

@@ -38,7 +38,7 @@ func Command() *cobra.Command {
 			UserAgent:    names.Binary + "/" + version.Version,
 			Output:       os.Stdout,
 			Log:          level.Setup(),
-			AbandonAfter: 20 * time.Second,
+			AbandonAfter: 20 * time.Second, AbandonUploadsAfter: 10 * time.Minute,
 		})
 	}
 	return cmd
