@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
@@ -18,6 +19,8 @@ const (
 	maxRetrySeconds = 5
 	// countedTries is how many tries of one file count as progress from their first byte.
 	countedTries = 3
+	// lingerAfter is well above the write-back delay.
+	lingerAfter = 3 * time.Second
 )
 
 func (r *rclone) uploads(ctx context.Context) (protocol.Uploads, error) {
@@ -40,6 +43,7 @@ func (r *rclone) uploads(ctx context.Context) (protocol.Uploads, error) {
 	}
 	uploads := describePending(pending)
 	uploads.Progress = r.meter.observe(stats, pending)
+	uploads.Lingering = r.meter.lingering(queue, time.Now())
 	return uploads, nil
 }
 
@@ -91,6 +95,26 @@ type transferMeter struct {
 type transferMark struct {
 	sent, furthest int64
 	tries          int
+	// queued is when the file was first seen closed.
+	queued time.Time
+}
+
+// lingering counts the pending files that were in the queue long ago. It follows observe.
+func (m *transferMeter) lingering(queue []queuedUpload, now time.Time) (count int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, upload := range queue {
+		if mark, ok := m.files[upload.Name]; ok && mark.queued.IsZero() {
+			mark.queued = now
+			m.files[upload.Name] = mark
+		}
+	}
+	for _, mark := range m.files {
+		if !mark.queued.IsZero() && now.Sub(mark.queued) > lingerAfter {
+			count++
+		}
+	}
+	return count
 }
 
 func (m *transferMeter) observe(stats transferStats, pending map[string]bool) uint64 {

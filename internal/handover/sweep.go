@@ -31,14 +31,15 @@ type Plan struct {
 	DirOf func(family string) (string, bool)
 }
 
-// Outcome is what became of one place where an earlier connection was mounted.
+// Outcome is what became of one place where an earlier connection was mounted, or where the
+// current one had lost a nested mount.
 type Outcome struct {
 	Old Source
 	// Pod and Container are empty for a place on the node.
 	Pod       types.UID
 	Container string
 	Path      string
-	// Err says why the place still has Old.
+	// Err says why the place is not repaired.
 	Err error
 }
 
@@ -70,6 +71,11 @@ func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
 		for _, place := range outermost(ns.places(plan.Current.Replaces)) {
 			group.Go(func() error { try(ns, place); return nil })
 		}
+		for _, place := range ns.places(func(source Source) bool { return source == plan.Current }) {
+			if s.needsMending(ns, place) {
+				group.Go(func() error { try(ns, place); return nil })
+			}
+		}
 	}
 	_ = group.Wait()
 
@@ -88,7 +94,7 @@ func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
 	return outcomes
 }
 
-// try replaces one place in a container's namespace, or in our own if ns is nil.
+// try repairs one place in a container's namespace, or in our own if ns is nil.
 func (s *sweep) try(ns *namespace, place *Mount) Outcome {
 	outcome := Outcome{Path: place.Mountpoint, Err: errors.New("a file system on its path does not answer")}
 	outcome.Old, _ = place.Connection()
@@ -103,9 +109,12 @@ func (s *sweep) try(ns *namespace, place *Mount) Outcome {
 	if _, running := s.host.busy.LoadOrStore(key, true); running {
 		return outcome
 	}
-	done := make(chan error, 1)
+	done, repair := make(chan error, 1), s.replace
+	if outcome.Old == s.Current {
+		repair = s.mend
+	}
 	go func() {
-		err := s.replace(ns, place)
+		err := repair(ns, place)
 		s.host.busy.Delete(key)
 		done <- err
 	}()

@@ -149,6 +149,9 @@ func (m *Mount) attributes() uint64 {
 			attributes |= unix.MOUNT_ATTR_NOSYMFOLLOW
 		}
 	}
+	if m.fenced() {
+		attributes &^= unix.MOUNT_ATTR_RDONLY
+	}
 	return attributes
 }
 

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"runtime"
@@ -44,7 +45,9 @@ func runOnThread(work func(*thread) error) error {
 	return work(&thread{proc: proc})
 }
 
-// enter joins the mount namespace ns, or fails with errChanged if its process has gone.
+// enter joins the mount namespace ns, or fails with errChanged if its process has gone. So it
+// does if a container owns ns, through a user namespace: it could lift the restrictions of a mount
+// that we put there, or pass off a mount of its own as one of ours.
 func (t *thread) enter(hostProc int, ns namespaceRef) error {
 	fd, err := unix.Openat(hostProc, ns.pid+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -52,10 +55,24 @@ func (t *thread) enter(hostProc int, ns namespaceRef) error {
 	}
 	defer closeFD(fd)
 	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil || stat.Ino != ns.inode {
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Ino != ns.inode || !t.sharesOwner(fd) {
 		return errChanged
 	}
 	return os.NewSyscallError("setns", unix.Setns(fd, unix.CLONE_NEWNS))
+}
+
+// sharesOwner reports whether the open namespace belongs to our own user namespace.
+func (t *thread) sharesOwner(ns int) bool {
+	owner, err := unix.IoctlRetInt(ns, unix.NS_GET_USERNS)
+	if err != nil {
+		return false
+	}
+	defer closeFD(owner)
+	var theirs, ours unix.Stat_t
+	if err := unix.Fstatat(t.proc, "self/ns/user", &ours, 0); err != nil {
+		return errors.Is(err, unix.ENOENT) // The kernel has no user namespaces.
+	}
+	return unix.Fstat(owner, &theirs) == nil && theirs.Ino == ours.Ino
 }
 
 // mountinfo returns the text of the thread's mount table.

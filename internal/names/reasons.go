@@ -6,6 +6,7 @@ const (
 	ReasonMountFailed        = "MountFailed"
 	ReasonMountRepaired      = "MountRepaired"
 	ReasonMountMoved         = "MountMoved"
+	ReasonMoveDelayed        = "MoveDelayed"
 	ReasonRepairFailed       = "RepairFailed"
 	ReasonRepairImpossible   = "RepairImpossible"
 	ReasonEngineCrashLoop    = "EngineCrashLoop"

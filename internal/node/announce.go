@@ -43,14 +43,26 @@ func (m *mount) reportStuck(o handover.Outcome) {
 	if o.Container != "" {
 		where = fmt.Sprintf("at %q in container %q", o.Path, o.Container)
 	}
-	effect := "it stays broken there"
-	if slices.ContainsFunc(m.Retiring, func(c *connection) bool { return c.Source == o.Old }) {
-		effect = "the old mount pod keeps serving it there"
+	effect := "it stays broken there until the pod is recreated"
+	if o.Old == m.Current.Source {
+		effect = "it is being retried, and meanwhile writes that could go astray are refused"
+	} else if slices.ContainsFunc(m.Retiring, func(c *connection) bool { return c.Source == o.Old }) {
+		effect = "the old mount pod keeps serving it there until the pod is recreated"
 	}
 	for _, w := range m.audience() {
 		if m.concerns(o, w) {
 			m.plugin.tell(w, m.Source.VolumeName, corev1.EventTypeWarning, names.ReasonRepairImpossible,
-				fmt.Sprintf("cannot be repaired %s: %v; %s until the pod is recreated", where, o.Err, effect))
+				fmt.Sprintf("cannot be repaired %s: %v; %s", where, o.Err, effect))
+		}
+	}
+}
+
+// announceMended tells of the nested mounts that a sweep has put back on the current connection.
+func (m *mount) announceMended(outcomes []handover.Outcome) {
+	for _, o := range outcomes {
+		if w := m.listed(o.Pod); w != nil && o.Err == nil && o.Old == m.Current.Source {
+			m.plugin.tell(*w, m.Source.VolumeName, corev1.EventTypeWarning, names.ReasonMountRepaired, fmt.Sprintf(
+				"was repaired at %q in container %q: a volume mounted inside it had dropped off, as happens when the store does not answer", o.Path, o.Container))
 		}
 	}
 }

@@ -123,6 +123,9 @@ func (m *mount) bury(c *connection, exit protocol.Exit) {
 	c.Cause = exit.Cause
 	if pod := m.Pods[c.Pod]; pod != nil && m.cachesWrites() {
 		pod.Unflushed = true
+		if state := m.report(c); state != nil && state.Phase == protocol.Exited {
+			pod.Unflushed, pod.Files = state.Uploads.Pending > 0, state.Uploads.Names
+		}
 	}
 	m.abort(c)
 }

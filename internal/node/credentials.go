@@ -47,7 +47,7 @@ func (m *mount) resolveCredentials() error {
 	if cluster := m.plugin.api.cluster(); cluster != nil && m.Credentials != nil {
 		if now := cluster.Spec.S3; now.Endpoint == source.S3.Endpoint {
 			source.S3.CredentialsSecret, source.S3.CABundle = now.CredentialsSecret, now.CABundle
-		} else if source.SecretRef == nil && source.PodIdentity == nil && source.S3.CredentialsSecret != now.CredentialsSecret {
+		} else if source.SecretRef == nil && source.PodIdentity == nil && source.S3.CredentialsSecret != "" && source.S3.CredentialsSecret != now.CredentialsSecret {
 			return nil
 		}
 	}

@@ -86,7 +86,8 @@ func (p *Plugin) republish(r *publishRequest) error {
 	if !ours {
 		return nil
 	}
-	if mounted.volumeID != r.source.VolumeHandle || mounted.readOnly[r.path] != r.readOnly {
+	// The access mode is not compared: it is the PV's, which can be edited under a running pod.
+	if mounted.volumeID != r.source.VolumeHandle || r.podReadOnly && !mounted.readOnly[r.path] {
 		return status.Errorf(codes.AlreadyExists, "%s is already published, with another volume or other rights", r.path)
 	}
 	p.mounts.post(name, func(m *mount) { m.republish(r.path, r.credentials) })

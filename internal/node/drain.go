@@ -1,8 +1,6 @@
 package node
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
@@ -28,6 +26,8 @@ type drainState struct {
 	asked, repeated time.Time
 	askedOf         *session
 	uploads         protocol.Uploads
+	// final is true while the wait is the one after the last workload's end.
+	final bool
 
 	// unused is true once no process has a file open on a retiring connection.
 	unused       bool
@@ -35,14 +35,9 @@ type drainState struct {
 	nextUseCheck time.Time
 }
 
-// uploadsQueued asks c's mounter about uploads, and reports true until it has said that none is queued.
-func (m *mount) uploadsQueued(c *connection) bool {
-	return !m.answeredSince(c, m.starts.moveWanted) || c.drain.uploads.Pending > 0
-}
-
-// answeredSince keeps asking c's mounter about uploads, and reports whether the figures at hand
-// were read after the given time.
-func (m *mount) answeredSince(c *connection, since time.Time) bool {
+// emptySince keeps asking c's mounter about uploads, and reports whether it found none pending
+// after the given time.
+func (m *mount) emptySince(c *connection, since time.Time) bool {
 	d, s := &c.drain, m.session(c.Pod)
 	if d.began.IsZero() {
 		d.began, d.progressed = m.now, m.now
@@ -95,7 +90,7 @@ func (m *mount) flushed(c *connection) bool {
 	if !d.quiet.IsZero() {
 		since = d.quiet.Add(quietPeriod)
 	}
-	queueEmpty := m.answeredSince(c, since)
+	queueEmpty := m.emptySince(c, since)
 	return !m.now.Before(since) && (queueEmpty || !m.cachesWrites())
 }
 
@@ -107,8 +102,8 @@ func (m *mount) stalled(c *connection) bool {
 // giveUp aborts c, so that its workloads can end, and names what is lost.
 func (m *mount) giveUp(c *connection) {
 	what := "files that were still being uploaded may be lost"
-	if files := c.drain.uploads.Names; len(files) > 0 && m.oneNamespace() {
-		what = fmt.Sprintf("these uploads are lost: %s", strings.Join(files, ", "))
+	if files := m.fileList(c.drain.uploads.Names); files != "" {
+		what = "these uploads are lost" + files
 	}
 	if !m.ReadOnly {
 		m.warn(names.ReasonUploadsLost, "was cut off, as its pods have ended and nothing has reached the store for %.0f s; %s", stallTimeout.Seconds(), what)
@@ -135,15 +130,16 @@ func (m *mount) drained() bool {
 		return true
 	}
 	if !m.overdue() {
-		if m.starts.moveWanted.IsZero() {
+		if c.drain.final || m.move.wanted.IsZero() {
 			c.drain = drainState{}
 		}
 		return false
 	}
+	if !c.drain.final {
+		// Time spent waiting for a move does not count towards giving up.
+		c.drain = drainState{final: true, began: m.now, progressed: m.now}
+	}
 	if c.Dead {
-		if c.drain.began.IsZero() {
-			c.drain.began, c.drain.progressed = m.now, m.now
-		}
 		return !m.resumable() || m.plugin.api.tearingDown() || m.stalled(c)
 	}
 	if m.flushed(c) {

@@ -3,6 +3,7 @@ package node
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -42,22 +43,31 @@ func (m *mount) oneNamespace() bool {
 	return !slices.ContainsFunc(audience, func(w v1alpha1.Workload) bool { return w.Namespace != audience[0].Namespace })
 }
 
+// fileList is the end of a sentence that names files, or is empty if they cannot be shown.
+func (m *mount) fileList(files []string) string {
+	if len(files) == 0 || !m.oneNamespace() {
+		return ""
+	}
+	return ": " + strings.Join(files, ", ")
+}
+
 // relay passes a mounter's notice on to the workloads.
 func (m *mount) relay(notice protocol.Notice) {
 	var reason string
+	limiter := m.notices
 	switch notice.Kind {
 	case protocol.Refused:
 		reason = names.ReasonOperationRefused
 	case protocol.EmptyPrefix:
 		reason = names.ReasonEmptyPrefix
 	case protocol.UploadFailed:
-		reason = names.ReasonUploadsLost
+		reason, limiter = names.ReasonUploadsLost, m.losses
 	case protocol.CredentialsFailed:
 		reason = names.ReasonCredentialsProblem
 	default:
 		return // It is from a later release.
 	}
-	if !m.notices.Allow() {
+	if !limiter.Allow() {
 		return
 	}
 	if notice.File != "" && m.oneNamespace() {

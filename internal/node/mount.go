@@ -35,10 +35,12 @@ type mount struct {
 	// gaveUp is true after a stalled connection was aborted, until a new workload comes.
 	gaveUp bool
 
-	// notices limits the events that a mount pod can cause.
-	notices *rate.Limiter
+	// These limit the events that a mount pod can cause. Lost files have their own, so that
+	// routine notices cannot crowd them out.
+	notices, losses *rate.Limiter
 
 	starts  startState
+	move    moveState
 	sweeps  sweepState
 	refresh refreshState
 	status  statusState
@@ -48,7 +50,7 @@ func newMount(plugin *Plugin, record mountRecord) *mount {
 	m := &mount{
 		mountRecord: record, plugin: plugin, log: plugin.log.WithValues("mount", record.Name),
 		links: map[types.UID]*link{}, departed: map[types.UID]bool{},
-		notices: rate.NewLimiter(rate.Every(10*time.Second), 20),
+		notices: rate.NewLimiter(rate.Every(10*time.Second), 20), losses: rate.NewLimiter(rate.Every(3*time.Second), 20),
 	}
 	// An earlier plugin may have died in mid-handover.
 	m.sweeps.eagerUntil = time.Now().Add(eagerPeriod)

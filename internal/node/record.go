@@ -68,6 +68,8 @@ type servedPod struct {
 	Released bool   `json:"released,omitempty"`
 	// Unflushed is true while its write cache may hold uploads that no engine is working on.
 	Unflushed bool `json:"unflushed,omitempty"`
+	// Files are some of those uploads, if the mounter could tell.
+	Files []string `json:"files,omitempty"`
 }
 
 // handoverCause says why Current replaced the connection before it.

@@ -64,7 +64,7 @@ func (m *mount) release() {
 			m.abort(c)
 		}
 		m.Current, m.Starting, m.Handover, m.Nested = nil, nil, nil, nil
-		m.sweeps, m.starts, m.gaveUp = sweepState{}, startState{}, false
+		m.sweeps, m.starts, m.move, m.gaveUp = sweepState{}, startState{}, moveState{}, false
 	}
 	if idle && len(m.connections()) == 0 && m.Credentials != nil {
 		m.Credentials, m.unsaved = nil, true
@@ -93,7 +93,7 @@ func (m *mount) releasePod(uid types.UID, pod *servedPod) {
 	pod.Released, m.unsaved = true, true
 	m.log.Info("Releasing a mounter", "pod", pod.Name)
 	if pod.Unflushed {
-		m.warn(names.ReasonUploadsLost, "lost the write cache in mount pod %s; files that rclone had not yet uploaded may be lost", pod.Name)
+		m.warn(names.ReasonUploadsLost, "lost the write cache in mount pod %s; files that rclone had not yet uploaded may be lost%s", pod.Name, m.fileList(pod.Files))
 	}
 }
 

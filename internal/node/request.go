@@ -28,9 +28,10 @@ const (
 
 // publishRequest is a NodePublishVolumeRequest that is well formed.
 type publishRequest struct {
-	path     string
-	podUID   types.UID
-	readOnly bool
+	path   string
+	podUID types.UID
+	// readOnly follows from podReadOnly, which is what the pod asks for, or from the access mode.
+	readOnly, podReadOnly bool
 	// source is the volume as the kubelet sees it, without the cluster's defaults.
 	source      v1alpha1.MountSource
 	credentials credentials.Request
@@ -75,7 +76,7 @@ func parsePublish(podsDir string, req *csi.NodePublishVolumeRequest) (*publishRe
 	}
 	mode := capability.GetAccessMode().GetMode()
 	r := &publishRequest{
-		path: req.GetTargetPath(), podUID: types.UID(attributes[keyPodUID]),
+		path: req.GetTargetPath(), podUID: types.UID(attributes[keyPodUID]), podReadOnly: req.GetReadonly(),
 		readOnly: req.GetReadonly() || mode == csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY ||
 			mode == csi.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY,
 		source: v1alpha1.MountSource{

@@ -18,9 +18,6 @@ const (
 	crashLimit  = 5
 	crashWindow = time.Minute
 	maxBackoff  = 8 * time.Second
-	// settleTimeout is how long a live move waits for the old engine's queued uploads, which the
-	// new engine would not show.
-	settleTimeout = 10 * time.Second
 )
 
 // startState paces the starts of engines.
@@ -31,8 +28,6 @@ type startState struct {
 	crashes  []time.Time
 	// notBefore is the earliest time of the next repair.
 	notBefore time.Time
-	// moveWanted is when the live engine's pod stopped being the assigned one.
-	moveWanted time.Time
 }
 
 // assignedPod returns the mount pod that the controller has chosen, unless it is spent.
@@ -68,7 +63,7 @@ func (m *mount) needsEngine() bool {
 	if m.Current.alive() {
 		return m.needsMove()
 	}
-	m.starts.moveWanted = time.Time{}
+	m.move = moveState{}
 	switch {
 	case m.plugin.api.tearingDown():
 		return false
@@ -83,21 +78,6 @@ func (m *mount) needsEngine() bool {
 		// credentials that do not come with the request, and is tried once.
 		return m.expected() && m.starts.failure == nil && m.Source.SecretRef == nil && m.Source.PodIdentity == nil
 	}
-}
-
-func (m *mount) needsMove() bool {
-	pod := m.assignedPod()
-	if pod == nil || pod.UID == m.Current.Pod || m.plugin.api.tearingDown() || (!m.staying() && len(m.publishes) == 0 && !m.expected()) {
-		m.starts.moveWanted = time.Time{}
-		return false
-	}
-	if m.starts.moveWanted.IsZero() {
-		m.starts.moveWanted = m.now
-	}
-	if m.cachesWrites() && m.session(m.Current.Pod) != nil && !m.due(m.starts.moveWanted.Add(settleTimeout)) && m.uploadsQueued(m.Current) {
-		return false
-	}
-	return m.due(m.starts.notBefore)
 }
 
 // choosePod returns a mount pod that can take a descriptor now, or nil.
@@ -168,7 +148,7 @@ func (m *mount) startFailed(err error) {
 		m.Starting = nil
 	}
 	m.log.Info("An engine did not start", "cause", err.Error())
-	m.starts.failure = err
+	m.starts.failure, m.move = err, moveState{}
 	m.starts.failures++
 	m.starts.notBefore = m.now.Add(backoff(m.starts.failures, 250*time.Millisecond, maxBackoff))
 	m.wakeAt(m.starts.notBefore)
@@ -186,8 +166,8 @@ func (m *mount) startFailed(err error) {
 func (m *mount) promote(c *connection) {
 	old := m.Current
 	m.Current, m.Starting, m.unsaved, m.gaveUp = c, nil, true, false
-	m.Pods[c.Pod].Unflushed = false
-	m.starts.failure, m.starts.failures, m.starts.moveWanted = nil, 0, time.Time{}
+	m.Pods[c.Pod].Unflushed, m.Pods[c.Pod].Files = false, nil
+	m.starts.failure, m.starts.failures, m.move = nil, 0, moveState{}
 	m.log.Info("The engine serves", "connection", c.Source, "after", m.now.Sub(c.Started))
 	if old == nil {
 		return

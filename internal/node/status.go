@@ -110,6 +110,8 @@ func (m *mount) liveUpgradeBlocker() string {
 		return "the node's kernel cannot mount beneath a mount, as Linux 6.5 can"
 	case nested:
 		return "a workload mounts another volume inside this one"
+	case m.move.delayed:
+		return "rclone has files that it cannot finish uploading"
 	default:
 		return ""
 	}

@@ -41,7 +41,8 @@ func placeOf(o handover.Outcome) place { return place{string(o.Pod), o.Container
 
 // beginHandover notes why the current connection has replaced old, and sweeps at once.
 func (m *mount) beginHandover(old *connection) {
-	m.sweeps.last, m.sweeps.eagerUntil = time.Time{}, m.now.Add(eagerPeriod)
+	// What earlier sweeps left says nothing of where old is still mounted.
+	m.sweeps.last, m.sweeps.eagerUntil, m.sweeps.left = time.Time{}, m.now.Add(eagerPeriod), nil
 	if len(m.Targets) == 0 {
 		return
 	}
@@ -68,7 +69,8 @@ func (m *mount) sweepInterval(declared handover.Declared) time.Duration {
 	switch {
 	case m.now.Before(m.sweeps.eagerUntil) && (unseen || m.Current.Source.Generation > 1):
 		return eagerInterval
-	case unseen || m.sweeps.clean != m.Current.Source:
+	case unseen || m.sweeps.clean != m.Current.Source || len(m.Nested) > 0:
+		// A nested mount can drop off at any time.
 		return retryInterval
 	default:
 		return idleInterval
@@ -143,6 +145,7 @@ func (m *mount) finishSweep(result sweepResult) {
 	if len(result.outcomes) == 0 {
 		m.sweeps.clean = m.Current.Source
 	}
+	m.announceMended(result.outcomes)
 	m.sweeps.left = slices.DeleteFunc(result.outcomes, func(o handover.Outcome) bool { return o.Err == nil })
 	settled := m.trackStuckPlaces()
 	if m.Handover != nil && settled {

@@ -119,6 +119,9 @@ type Uploads struct {
 	// Pending counts files that the engine has accepted and not stored, beyond the requests that
 	// the kernel still waits for.
 	Pending int `json:"pending,omitempty"`
+	// Lingering counts those that were closed some seconds ago: their upload is slow or failing, or
+	// they are changed again before it starts.
+	Lingering int `json:"lingering,omitempty"`
 	// Names are some of the files in flight, where the engine can tell.
 	Names []string `json:"names,omitempty"`
 	// Progress changes while the store takes data, and stands still otherwise.

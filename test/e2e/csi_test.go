@@ -122,6 +122,10 @@ var _ = Describe("The CSI node service", Ordered, func() {
 		}
 		Expect(sourcesAt(request.GetTargetPath())).To(HaveLen(1))
 
+		By("taking an access mode that was edited since")
+		request.VolumeCapability.AccessMode.Mode = csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY
+		Expect(node.NodePublishVolume(ctx, request)).Error().NotTo(HaveOccurred())
+
 		By("refusing other rights for the same target")
 		request.Readonly = true
 		Expect(node.NodePublishVolume(ctx, request)).Error().To(WithTransform(status.Code, Equal(codes.AlreadyExists)))

@@ -85,6 +85,18 @@ var _ = Describe("A live mount", func() {
 		Expect(f.MountOf(reader).Status.Repairs).To(BeZero())
 	})
 
+	It("stays on rclone while a file keeps changing, so that no append is lost", framework.RcloneOnly, func() {
+		volume := f.NewVolume()
+		logger := f.StartPod("logger", framework.OnNode(f.Node1), framework.Mount(volume), framework.NonRoot(), framework.Once(),
+			framework.Shell("until [ -e /tmp/stop ]; do echo $((i+=1)) | tee -a /tmp/log >>/data/log; sleep 0.1; done; exec workload idle"))
+		f.EditCluster(upgradeLive)
+		f.WaitForEvent(logger, names.ReasonMoveDelayed+": .*: log")
+		Eventually(f.MountOf).WithArguments(logger).Should(HaveField("Status.LiveUpgradeBlocker", ContainSubstring("rclone")))
+		f.Sh(logger, "touch /tmp/stop")
+		f.WaitForEvent(logger, names.ReasonMountMoved)
+		Expect(f.S3.Get(volume.Bucket, "log")).To(BeEquivalentTo(f.Sh(logger, "cat /tmp/log")))
+	})
+
 	It("is not upgraded on a kernel that cannot mount beneath, and a condition says so", framework.Long, func() {
 		f.UpdateCluster(stackMounts)
 		reader, _ := startReader("reader")
