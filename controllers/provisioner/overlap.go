@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -25,55 +26,47 @@ type place struct {
 }
 
 // placesOf returns every reading of a volume, even of one that cannot be mounted until it is corrected.
-func placesOf(attributes map[string]string, options []string) []place {
-	bucket := ""
-	for key, value := range attributes {
-		if strings.EqualFold(strings.TrimSpace(key), volume.AttributeBucketName) {
-			bucket = strings.TrimPrefix(strings.TrimSpace(value), "arn:aws:s3:::")
-		}
-	}
-	if bucket == "" {
-		return nil
-	}
-	var prefixes []string
-	if !volume.IsARN(bucket) {
-		if _, rest, isURI := strings.Cut(bucket, "://"); isURI {
-			bucket = rest
-		}
-		var inName string
-		if bucket, inName, _ = strings.Cut(bucket, "/"); inName != "" {
-			prefixes = append(prefixes, inName)
-		}
-	}
-	for _, option := range options {
-		if prefix := prefixIn(option); prefix != "" {
-			prefixes = append(prefixes, prefix)
-		}
-	}
-	if len(prefixes) == 0 {
-		return []place{{bucket: bucket}}
-	}
+func placesOf(source *v1alpha1.MountSource) []place {
+	bucketNames, options := volume.WrittenLocations(source)
 	var places []place
-	for _, prefix := range prefixes {
-		// Some stores read a key as a path, so that /a//b/ and c/../a/b/ are a/b/.
-		clean := strings.TrimPrefix(path.Clean("/"+prefix)+"/", "/")
-		places = append(places, place{bucket, strings.TrimSuffix(prefix, "/") + "/"}, place{bucket, strings.TrimPrefix(clean, "/")})
+	for _, name := range bucketNames {
+		bucket, inName := splitBucketName(name)
+		prefixes := options
+		if inName != "" {
+			prefixes = append(slices.Clip(prefixes), inName)
+		}
+		if len(prefixes) == 0 {
+			places = append(places, place{bucket: bucket})
+		}
+		for _, prefix := range prefixes {
+			// Some stores read a key as a path, so that /a//b/ and c/../a/b/ are a/b/.
+			clean := strings.TrimPrefix(path.Clean("/"+prefix)+"/", "/")
+			places = append(places, place{bucket, strings.TrimSuffix(prefix, "/") + "/"}, place{bucket, strings.TrimPrefix(clean, "/")})
+		}
 	}
-	return places
+	return slices.Compact(places)
 }
 
-// prefixIn reads one entry of mountOptions alone, so that a fault in another does not hide it.
-func prefixIn(option string) string {
-	if !strings.Contains(strings.ToLower(option), "prefix") {
-		return ""
+// placesOfVolume looks at the volumes of every CSI driver, since AWS's may run beside this one.
+func placesOfVolume(pv *corev1.PersistentVolume) []place {
+	if pv.Spec.CSI == nil {
+		return nil
 	}
-	vol, err := volume.Parse(v1alpha1.MountSource{
-		Attributes: map[string]string{volume.AttributeBucketName: "bucket"}, MountOptions: []string{option}, Engine: v1alpha1.EngineMountpoint,
-	})
-	if err != nil {
-		return ""
+	return placesOf(&v1alpha1.MountSource{Attributes: pv.Spec.CSI.VolumeAttributes, MountOptions: pv.Spec.MountOptions})
+}
+
+// bucketARN starts the ARN of a plain bucket, in any of AWS's partitions.
+var bucketARN = regexp.MustCompile(`^arn:[^:]*:s3:::`)
+
+func splitBucketName(name string) (bucket, prefix string) {
+	if name = bucketARN.ReplaceAllString(name, ""); volume.IsARN(name) {
+		return name, ""
 	}
-	return vol.Prefix
+	if _, rest, isURI := strings.Cut(name, "://"); isURI {
+		name = bucketARN.ReplaceAllString(rest, "")
+	}
+	bucket, prefix, _ = strings.Cut(name, "/")
+	return bucket, prefix
 }
 
 // inside reports whether a volume at this place would lose data if the location were deleted.
@@ -104,7 +97,7 @@ func findVolume(ctx context.Context, reader client.Reader, except string, matche
 		if pv.Name == except || pv.Spec.CSI == nil || found != "" && pv.Name > found {
 			continue
 		}
-		if slices.ContainsFunc(placesOf(pv.Spec.CSI.VolumeAttributes, pv.Spec.MountOptions), matches) {
+		if slices.ContainsFunc(placesOfVolume(pv), matches) {
 			found = pv.Name
 		}
 	}
@@ -151,11 +144,4 @@ func (r *reservations) try(location class.Location) (release func(), busy <-chan
 		delete(r.held, location)
 		close(done)
 	}, nil
-}
-
-func mountOptionsOf(source *v1alpha1.MountSource) []string {
-	if source.Inline {
-		return strings.Split(source.Attributes[volume.AttributeMountOptions], "\n")
-	}
-	return source.MountOptions
 }

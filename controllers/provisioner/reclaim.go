@@ -209,7 +209,7 @@ func (p *provisioner) checkUnshared(ctx context.Context, reader client.Reader, p
 		return shared{fmt.Errorf("the PersistentVolume %q points into %s; delete it to let the data go, or set this volume's reclaim policy to Retain", other, location)}
 	}
 	mount, err := p.findMount(ctx, func(mount *v1alpha1.S3Mount) bool {
-		return mount.Status.InUse() && slices.ContainsFunc(placesOf(mount.Spec.Source.Attributes, mountOptionsOf(&mount.Spec.Source)), inside)
+		return mount.Status.InUse() && slices.ContainsFunc(placesOf(&mount.Spec.Source), inside)
 	})
 	if mount == nil {
 		return err

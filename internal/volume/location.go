@@ -42,6 +42,33 @@ func (p *parser) location() error {
 	return nil
 }
 
+// WrittenLocations returns each bucket name and each prefix option that a volume has. It reads them as
+// Parse does, but past every fault, so it also tells where a volume will point once it is corrected.
+func WrittenLocations(source *v1alpha1.MountSource) (bucketNames, prefixes []string) {
+	entries := slices.Clone(source.MountOptions)
+	for key, value := range source.Attributes {
+		switch name := properName(key); {
+		case name == AttributeBucketName:
+			bucketNames = append(bucketNames, strings.TrimSpace(value))
+		case name == AttributeMountOptions && source.Inline:
+			entries = append(entries, strings.Split(value, "\n")...)
+		}
+	}
+	for _, entry := range entries {
+		for rest := strings.TrimSpace(entry); rest != ""; {
+			rest = strings.TrimLeftFunc(rest, isSeparator)
+			option, remainder, err := cutOption(rest)
+			if err != nil {
+				_, remainder = cutFunc(rest, isSeparator)
+			} else if alone := (parser{}); option.Name == "prefix" && alone.add(option) == nil {
+				prefixes = append(prefixes, alone.options[0].Value)
+			}
+			rest = remainder
+		}
+	}
+	return bucketNames, slices.DeleteFunc(prefixes, func(prefix string) bool { return prefix == "" })
+}
+
 func (p *parser) mistypedBucketName() string {
 	var typed []string
 	for key := range p.source.Attributes {
