@@ -37,7 +37,6 @@ const (
 	indexNode    = "mountpod.node"
 	indexClaim   = "mountpod.claim"
 	indexAccount = "mountpod.serviceAccount"
-	indexHandle  = "mountpod.handle"
 	indexMoving  = "mountpod.moving"
 )
 
@@ -48,7 +47,7 @@ type Options struct {
 	OpenShift    bool
 }
 
-// Setup adds the reconciler to a manager with the controller role's cache.
+// Setup adds the reconciler to a manager with the controller role's cache, which needs handles.Index.
 func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err := addIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
@@ -83,7 +82,6 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			}
 			return only(serviceAccountName(pod))
 		}),
-		index(ctx, indexer, &corev1.PersistentVolume{}, indexHandle, func(pv *corev1.PersistentVolume) []string { return only(handleKey(pv)) }),
 		index(ctx, indexer, &v1alpha1.S3Mount{}, indexNode, func(mount *v1alpha1.S3Mount) []string { return only(mount.Spec.NodeName) }),
 		index(ctx, indexer, &v1alpha1.S3Mount{}, indexMoving, func(mount *v1alpha1.S3Mount) []string {
 			if !moving(mount) {
@@ -116,13 +114,6 @@ func claimNames(pod *corev1.Pod) []string {
 		claims = append(claims, only(claimName(pod, &pod.Spec.Volumes[i]))...)
 	}
 	return claims
-}
-
-func handleKey(pv *corev1.PersistentVolume) string {
-	if pv.Spec.CSI == nil {
-		return ""
-	}
-	return pv.Spec.CSI.Driver + "^" + pv.Spec.CSI.VolumeHandle
 }
 
 func (r *reconciler) watch(mgr manager.Manager) error {

@@ -10,9 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -161,20 +161,14 @@ func (p *pass) warnOfSharedHandle(ctx context.Context, pod *corev1.Pod, pv *core
 	if pv == nil || started(pod) {
 		return nil
 	}
-	var twins corev1.PersistentVolumeList
-	if err := p.client.List(ctx, &twins, client.MatchingFields{indexHandle: handleKey(pv)}, client.UnsafeDisableDeepCopy); err != nil {
-		return fmt.Errorf("listing volumes by handle: %w", err)
-	}
-	var others []string
-	for i := range twins.Items {
-		if name := twins.Items[i].Name; name != pv.Name {
-			others = append(others, name)
-		}
+	others, err := handles.Twins(ctx, p.client, pv)
+	if err != nil {
+		return err
 	}
 	if len(others) > 0 {
 		p.warn(pod, names.ReasonDuplicateHandle, pv.Name, fmt.Sprintf(
 			"PersistentVolume %q has the same volumeHandle, so the kubelet takes them for one volume and a pod that uses both never starts; give each its own volumeHandle",
-			slices.Min(others)))
+			others[0]))
 	}
 	return nil
 }

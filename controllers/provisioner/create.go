@@ -55,7 +55,7 @@ func (p *provisioner) makeStorage(ctx context.Context, pv *corev1.PersistentVolu
 
 // checkFree refuses storage that holds anything, or that anyone else has a claim to.
 func (p *provisioner) checkFree(ctx context.Context, s *storage, found *s3.Proof, resumed bool) error {
-	other, err := findVolume(ctx, p.client, s.proof.Volume, func(at place) bool { return at.overlaps(s.Location) })
+	other, err := p.findCachedVolume(ctx, s.proof.Volume, overlapping(s.Location))
 	switch {
 	case err != nil:
 		return err
@@ -186,7 +186,7 @@ func (p *provisioner) reasonToLeave(ctx context.Context, s *storage) (string, er
 	if key, err := s.bucket.AnyBesides(ctx, s.proof); err != nil || key != "" {
 		return "the bucket holds data", err
 	}
-	other, err := findVolume(ctx, p.live, s.proof.Volume, func(at place) bool { return at.inside(s.Location) })
+	other, err := p.findLiveVolume(ctx, s.proof.Volume, inside(s.Location))
 	if err != nil || other != "" {
 		return "the PersistentVolume " + other + " uses the bucket", err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -11,6 +12,7 @@ import (
 	"github.com/onsi/gomega/types"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,7 +38,29 @@ func restart(wrappers ...transport.WrapperFunc) *provisioner {
 	config.Wrap(transport.Wrappers(wrappers...))
 	direct, err := client.New(config, client.Options{Scheme: api.Scheme, Mapper: admin.RESTMapper()})
 	Expect(err).NotTo(HaveOccurred())
-	return newProvisioner(Options{Namespace: system}, direct, direct, events)
+	return newProvisioner(Options{Namespace: system}, indexed{direct}, direct, events)
+}
+
+// indexed answers for the cache's indexes, which the API server does not have.
+type indexed struct{ client.Client }
+
+func (c indexed) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	selector := (&client.ListOptions{}).ApplyOptions(options).FieldSelector
+	if selector == nil {
+		return c.Client.List(ctx, list, options...)
+	}
+	if err := c.Client.List(ctx, list); err != nil {
+		return err
+	}
+	items, err := meta.ExtractList(list)
+	if err != nil {
+		return err
+	}
+	wanted := selector.Requirements()[0]
+	keys := map[string]client.IndexerFunc{indexPlace: placeKeys, indexVolume: volumeKeys}[wanted.Field]
+	return meta.SetList(list, slices.DeleteFunc(items, func(item runtime.Object) bool {
+		return !slices.Contains(keys(item.(client.Object)), wanted.Value)
+	}))
 }
 
 // inAnotherCluster returns a controller whose kube-system has another UID.

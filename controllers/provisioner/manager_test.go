@@ -35,7 +35,7 @@ func startManager() {
 	})
 	Expect(err).NotTo(HaveOccurred())
 	p = newProvisioner(Options{Namespace: system}, mgr.GetClient(), mgr.GetAPIReader(), events)
-	Expect(p.addTo(mgr)).To(Succeed())
+	Expect(p.addTo(context.Background(), mgr)).To(Succeed())
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- mgr.Start(ctx) }()

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
@@ -69,11 +68,14 @@ func splitBucketName(name string) (bucket, prefix string) {
 	return bucket, prefix
 }
 
+// hidden is true of an access point. It does not show its bucket, so only its prefix can speak for it.
+func (at place) hidden() bool {
+	return volume.IsARN(at.bucket) || strings.HasSuffix(at.bucket, "-s3alias")
+}
+
 // inside reports whether a volume at this place would lose data if the location were deleted.
 func (at place) inside(location class.Location) bool {
-	// An access point does not show its bucket, so only its prefix can speak for it.
-	hidden := volume.IsARN(at.bucket) || strings.HasSuffix(at.bucket, "-s3alias")
-	return (strings.EqualFold(at.bucket, location.Bucket) || hidden && !location.OwnBucket()) && strings.HasPrefix(at.prefix, location.Prefix)
+	return (strings.EqualFold(at.bucket, location.Bucket) || at.hidden() && !location.OwnBucket()) && strings.HasPrefix(at.prefix, location.Prefix)
 }
 
 // overlaps reports whether a new volume at the location would share keys with a volume at this
@@ -81,27 +83,6 @@ func (at place) inside(location class.Location) bool {
 func (at place) overlaps(location class.Location) bool {
 	return at.inside(location) ||
 		strings.EqualFold(at.bucket, location.Bucket) && at.prefix != "" && strings.HasPrefix(location.Prefix, at.prefix)
-}
-
-// findVolume returns the name of a PersistentVolume, other than except, with a place that matches.
-// It looks at those of every CSI driver, since AWS's may run beside this one.
-func findVolume(ctx context.Context, reader client.Reader, except string, matches func(place) bool) (string, error) {
-	var list corev1.PersistentVolumeList
-	if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return "", fmt.Errorf("listing PersistentVolumes: %w", err)
-	}
-	found := ""
-	for i := range list.Items {
-		pv := &list.Items[i]
-		// A cache lists in no order, and the same state must give the same message.
-		if pv.Name == except || pv.Spec.CSI == nil || found != "" && pv.Name > found {
-			continue
-		}
-		if slices.ContainsFunc(placesOfVolume(pv), matches) {
-			found = pv.Name
-		}
-	}
-	return found, nil
 }
 
 // reservations make the workers take turns at storage that overlaps. The one that comes second

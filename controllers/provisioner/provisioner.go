@@ -38,14 +38,15 @@ type provisioner struct {
 	metrics      *metrics
 	stores       s3.Connector
 	reservations reservations
+	census       census
 	clusterUID   atomic.Pointer[string]
 }
 
 // Setup adds the provisioner to a manager. It runs while the manager leads.
-func Setup(mgr manager.Manager, options Options) error {
+func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	recorder := mgr.GetEventRecorderFor(names.Controller)
 	p := newProvisioner(options, mgr.GetClient(), mgr.GetAPIReader(), recorder)
-	return errors.Join(p.metrics.register(ctrlmetrics.Registry), p.addTo(mgr))
+	return errors.Join(p.metrics.register(ctrlmetrics.Registry), p.addTo(ctx, mgr))
 }
 
 func newProvisioner(options Options, cached client.Client, live client.Reader, recorder record.EventRecorder) *provisioner {

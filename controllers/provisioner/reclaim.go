@@ -63,7 +63,7 @@ func (p *provisioner) deleteStorage(ctx context.Context, pv *corev1.PersistentVo
 	if err := p.patch(ctx, pv, func() { setFinalizer(pv, true) }); err != nil {
 		return err
 	}
-	if err := p.checkUnshared(ctx, p.client, pv); err != nil {
+	if err := p.checkUnshared(ctx, p.findCachedVolume, pv); err != nil {
 		return err
 	}
 	key, err := s.bucket.DeeperProof(ctx, s.proof)
@@ -89,7 +89,7 @@ func (p *provisioner) deleteStorage(ctx context.Context, pv *corev1.PersistentVo
 	if key != "" {
 		return strangerIn(s, key)
 	}
-	if err := p.checkUnshared(ctx, p.live, pv); err != nil {
+	if err := p.checkUnshared(ctx, p.findLiveVolume, pv); err != nil {
 		return err
 	}
 	if err := p.client.Create(ctx, p.removalRecord(pv)); client.IgnoreAlreadyExists(err) != nil {
@@ -108,9 +108,9 @@ func (p *provisioner) watchPurge(ctx context.Context, pv *corev1.PersistentVolum
 		Deleted: func(count int) { p.metrics.reclaimedObjects.Add(float64(count)) },
 		Before: func() error {
 			// A full list from the API server is too dear for every page, and a cache too old for the first.
-			var others client.Reader = p.client
+			others := p.findCachedVolume
 			if turnEnds.IsZero() {
-				others, turnEnds = p.live, time.Now().Add(reclaimTurn)
+				others, turnEnds = p.findLiveVolume, time.Now().Add(reclaimTurn)
 			} else if time.Now().After(turnEnds) {
 				return errInterrupted
 			}
@@ -133,7 +133,7 @@ func (p *provisioner) finishWithoutProof(ctx context.Context, pv *corev1.Persist
 	case err != nil:
 		return err
 	case record != nil && s.OwnBucket():
-		if err := p.checkUnshared(ctx, p.live, pv); err != nil {
+		if err := p.checkUnshared(ctx, p.findLiveVolume, pv); err != nil {
 			return err
 		}
 		return removeBucket(ctx, s)
@@ -178,9 +178,7 @@ func (p *provisioner) deleteVolume(ctx context.Context, pv *corev1.PersistentVol
 
 // checkUnmounted waits for the volume's own mounts, which can upload after their pods are gone.
 func (p *provisioner) checkUnmounted(ctx context.Context, pv *corev1.PersistentVolume) error {
-	mount, err := p.findMount(ctx, func(mount *v1alpha1.S3Mount) bool {
-		return !mount.Spec.Source.Inline && mount.Spec.Source.VolumeName == pv.Name
-	})
+	mount, err := p.findMount(ctx, indexVolume, []string{pv.Name}, func(*v1alpha1.S3Mount) bool { return true })
 	if mount == nil {
 		return err
 	}
@@ -188,8 +186,8 @@ func (p *provisioner) checkUnmounted(ctx context.Context, pv *corev1.PersistentV
 		mount.Spec.NodeName, mount.Name)}
 }
 
-// checkUnshared looks for a claim, a volume or a mount that would lose data. reader lists the volumes.
-func (p *provisioner) checkUnshared(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) error {
+// checkUnshared looks for a claim, a volume or a mount that would lose data.
+func (p *provisioner) checkUnshared(ctx context.Context, findVolume volumeFinder, pv *corev1.PersistentVolume) error {
 	ref := pv.Spec.ClaimRef
 	claim, err := find[corev1.PersistentVolumeClaim](ctx, p.live, ref.Namespace, ref.Name)
 	if err != nil {
@@ -200,34 +198,19 @@ func (p *provisioner) checkUnshared(ctx context.Context, reader client.Reader, p
 		return shared{fmt.Errorf("the claim %s/%s names this volume; remove spec.claimRef.uid from the volume to bind them, or delete the claim", ref.Namespace, ref.Name)}
 	}
 	location := class.LocationOf(pv)
-	inside := func(at place) bool { return at.inside(location) }
-	other, err := findVolume(ctx, reader, pv.Name, inside)
+	wanted := inside(location)
+	other, err := findVolume(ctx, pv.Name, wanted)
 	if err != nil {
 		return err
 	}
 	if other != "" {
 		return shared{fmt.Errorf("the PersistentVolume %q points into %s; delete it to let the data go, or set this volume's reclaim policy to Retain", other, location)}
 	}
-	mount, err := p.findMount(ctx, func(mount *v1alpha1.S3Mount) bool {
-		return mount.Status.InUse() && slices.ContainsFunc(placesOf(&mount.Spec.Source), inside)
+	mount, err := p.findMount(ctx, indexPlace, wanted.keys, func(mount *v1alpha1.S3Mount) bool {
+		return mount.Status.InUse() && slices.ContainsFunc(placesOf(&mount.Spec.Source), wanted.matches)
 	})
 	if mount == nil {
 		return err
 	}
 	return shared{fmt.Errorf("the S3Mount %q points into %s; stop its pods to let the data go, or set this volume's reclaim policy to Retain", mount.Name, location)}
-}
-
-// findMount returns the first matching S3Mount by name, or nil. It must not be changed.
-func (p *provisioner) findMount(ctx context.Context, matches func(*v1alpha1.S3Mount) bool) (*v1alpha1.S3Mount, error) {
-	var list v1alpha1.S3MountList
-	if err := p.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("listing S3Mounts: %w", err)
-	}
-	var found *v1alpha1.S3Mount
-	for i := range list.Items {
-		if mount := &list.Items[i]; (found == nil || mount.Name < found.Name) && matches(mount) {
-			found = mount
-		}
-	}
-	return found, nil
 }

@@ -34,8 +34,8 @@ const (
 	slowestRetry     = 30 * time.Second
 )
 
-func (p *provisioner) addTo(mgr manager.Manager) error {
-	return errors.Join(p.watchClaims(mgr), p.watchVolumes(mgr), p.watchSizes(mgr), mgr.Add(newUsageCounter(p)))
+func (p *provisioner) addTo(ctx context.Context, mgr manager.Manager) error {
+	return errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), p.watchClaims(mgr), p.watchVolumes(mgr), p.watchSizes(mgr), mgr.Add(newUsageCounter(p)))
 }
 
 func queueOptions[request comparable](workers int) controller.TypedOptions[request] {

@@ -29,6 +29,7 @@ type Options struct {
 }
 
 // Setup makes every replica of the manager serve the webhook. It starts with or without a certificate.
+// The manager's cache needs handles.Index.
 func Setup(mgr manager.Manager, options Options) error {
 	if options.Port == 0 {
 		return nil

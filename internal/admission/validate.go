@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -60,22 +60,14 @@ func checkVolume(ctx context.Context, reader client.Reader, spec *v1alpha1.Mount
 
 // sharedHandle only warns, since manifests that reuse a handle work while no pod has both volumes.
 func sharedHandle(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) []string {
-	all := &corev1.PersistentVolumeList{}
-	if err := reader.List(ctx, all, client.UnsafeDisableDeepCopy); err != nil {
+	others, err := handles.Twins(ctx, reader, pv)
+	if err != nil {
 		log.FromContext(ctx).Error(err, "Cannot look for volumes with the same handle")
 		return nil
-	}
-	var others []string
-	for i := range all.Items {
-		other := &all.Items[i]
-		if csi := other.Spec.CSI; csi != nil && other.Name != pv.Name && csi.Driver == pv.Spec.CSI.Driver && csi.VolumeHandle == pv.Spec.CSI.VolumeHandle {
-			others = append(others, other.Name)
-		}
 	}
 	if len(others) == 0 {
 		return nil
 	}
-	slices.Sort(others)
 	return []string{fmt.Sprintf("volumeHandle %q is also that of PersistentVolume %s; a pod that uses both never starts, so give each volume its own",
 		pv.Spec.CSI.VolumeHandle, strings.Join(others[:min(len(others), 3)], ", "))}
 }

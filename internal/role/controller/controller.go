@@ -28,6 +28,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/admission"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
@@ -104,10 +105,11 @@ func run(ctx context.Context, options Options) error {
 func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	return errors.Join(
 		addProbes(ctx, mgr),
+		handles.Index(ctx, mgr.GetFieldIndexer()),
 		mountpod.Setup(ctx, mgr, mountpod.Options{MounterImage: options.MounterImage, OpenShift: options.OpenShift}),
 		nodeguard.Setup(mgr, options.Namespace),
 		admission.Setup(mgr, admission.Options{Namespace: options.Namespace, Port: options.WebhookPort}),
-		provisioner.Setup(mgr, provisioner.Options{Namespace: options.Namespace}),
+		provisioner.Setup(ctx, mgr, provisioner.Options{Namespace: options.Namespace}),
 	)
 }
 
