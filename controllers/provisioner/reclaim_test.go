@@ -332,3 +332,12 @@ var _ = Describe("Reclaiming a bucket", func() {
 		Expect(store.Buckets()).To(ContainElement(bucket))
 	})
 })
+
+var _ = It("A reclaim soon gives up its worker when the store never answers, and says so", func() {
+	pv := release(filled(newClaim(newClass(params{"bucket": store.NewBucket()}).Name)))
+	proxy.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
+	ended := make(chan error, 1)
+	go func() { ended <- p.tryVolume(pv) }()
+	Eventually(ended, 2*lookTimeout).Should(Receive(HaveOccurred()))
+	Expect(events.on(pv)).To(warning(ReasonReclaimFailed, "can reach the store"))
+})

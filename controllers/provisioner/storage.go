@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,10 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
+
+// lookTimeout is for the two small reads with which all work on a volume starts. It keeps a store
+// that accepts connections and never answers from holding the workers.
+const lookTimeout = 10 * time.Second
 
 // storage is a volume's place in the store, opened as the identity that provisions it.
 type storage struct {
@@ -32,6 +37,8 @@ type storage struct {
 
 // open connects to the storage that a provisioned volume names, at the endpoint where it is mounted.
 func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (*storage, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
 	vol, err := parseForStore(pv, spec)
 	if err != nil {
 		return nil, err
@@ -104,6 +111,8 @@ func (s *storage) readProof(ctx context.Context) (*s3.Proof, error) {
 	if !s.exists {
 		return nil, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
 	return s.bucket.ReadProof(ctx, s.proof.Key())
 }
 

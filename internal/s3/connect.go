@@ -150,9 +150,11 @@ func newHTTPClient(ca string) (*http.Client, error) {
 			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 			TLSClientConfig:     tlsConfig,
 			TLSHandshakeTimeout: 10 * time.Second,
-			MaxIdleConns:        64,
-			MaxIdleConnsPerHost: 32,
-			IdleConnTimeout:     30 * time.Second,
+			// Long enough for a slow store to delete a page of objects.
+			ResponseHeaderTimeout: 30 * time.Second,
+			MaxIdleConns:          64,
+			MaxIdleConnsPerHost:   32,
+			IdleConnTimeout:       30 * time.Second,
 		},
 	}, nil
 }
