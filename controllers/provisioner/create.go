@@ -64,7 +64,7 @@ func (p *provisioner) checkFree(ctx context.Context, s *storage, found *s3.Proof
 	case found != nil:
 		return overlapsProof(s, s.proof.Key())
 	case !s.exists && s.OwnBucket():
-		return nil
+		return s.checkRegion()
 	case !s.exists:
 		return fmt.Errorf("the bucket %q does not exist; create it, or correct the class's parameter %q", s.Bucket, class.ParameterBucket)
 	case s.OwnBucket() && !resumed:

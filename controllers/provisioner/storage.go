@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
@@ -33,6 +34,7 @@ type storage struct {
 	proof s3.Proof
 	// endpoint is where the volume points today, and madeAt where it pointed when it was made.
 	endpoint, madeAt string
+	onAWS            bool
 }
 
 // open connects to the storage that a provisioned volume names, at the endpoint where it is mounted.
@@ -51,6 +53,11 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 		RequesterPays: vol.Options.Has("requester-pays"),
 		Trust:         s3.Trust{STSEndpoint: spec.S3.STSEndpoint},
 	}
+	if vol.Region == "" && vol.OnAWS() {
+		if cfg.HomeRegion, err = p.homeRegion(ctx); err != nil {
+			return nil, err
+		}
+	}
 	cfg.ExpectedOwner, _ = vol.Options.Get("expected-bucket-owner")
 	cfg.SSE, _ = vol.Options.Get("sse")
 	cfg.KMSKeyID, _ = vol.Options.Get("sse-kms-key-id")
@@ -60,7 +67,7 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 	if err := p.addKeys(ctx, &cfg, class.ProvisionerSecret(pv), spec); err != nil {
 		return nil, err
 	}
-	s := &storage{Location: class.LocationOf(pv), endpoint: vol.Endpoint, madeAt: pv.Annotations[class.AnnotationEndpoint]}
+	s := &storage{Location: class.LocationOf(pv), endpoint: vol.Endpoint, madeAt: pv.Annotations[class.AnnotationEndpoint], onAWS: vol.OnAWS()}
 	s.proof = s3.Proof{Version: s3.ProofVersion, Volume: pv.Name, Bucket: s.Bucket, Prefix: s.MountPrefix(), OwnBucket: s.OwnBucket()}
 	if s.proof.Cluster, err = p.clusterID(ctx); err != nil {
 		return nil, err
@@ -72,6 +79,36 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 		return nil, err
 	}
 	return s, nil
+}
+
+// homeRegion returns the region of the nodes that are AWS's, or "" unless there is exactly one.
+func (p *provisioner) homeRegion(ctx context.Context) (string, error) {
+	var nodes corev1.NodeList
+	if err := p.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+		return "", fmt.Errorf("reading the nodes' region: %w", err)
+	}
+	home := ""
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		// Other clouds use the label too, some with names that AWS also has.
+		region := node.Labels[corev1.LabelTopologyRegion]
+		if region == "" || !strings.HasPrefix(node.Spec.ProviderID, "aws:") {
+			continue
+		}
+		if home != "" && home != region {
+			return "", nil
+		}
+		home = region
+	}
+	return home, nil
+}
+
+// checkRegion keeps a new bucket out of a region that nobody chose. Other stores seldom have more than one.
+func (s *storage) checkRegion() error {
+	if s.onAWS && !s.bucket.HasRegion() {
+		return fmt.Errorf("no region is known in which to make the bucket %q; set spec.s3.region in the MountpointCluster", s.Bucket)
+	}
+	return nil
 }
 
 // parseForStore refuses a volume that no longer mounts the storage which was made for it.

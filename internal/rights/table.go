@@ -71,7 +71,7 @@ func controllerRights() []Right {
 		{Scope: Cluster, Group: core, Resources: "namespaces", Verbs: "get",
 			Reason: "Match a class's namespace selector, and identify the cluster by the UID of `kube-system`."},
 		{Scope: Cluster, Group: core, Resources: "nodes", Verbs: read + " patch",
-			Reason: "Make a Node the owner of its mount pods, and set and remove the driver's taints."},
+			Reason: "Make a Node the owner of its mount pods, set and remove the driver's taints, and learn the region for new buckets."},
 		{Scope: Cluster, Group: storage, Resources: "storageclasses csinodes", Verbs: read,
 			Reason: "Read a claim's class, and see on which nodes the driver is registered."},
 		{Scope: Cluster, Group: core, Resources: "events", Verbs: "create patch",

@@ -10,8 +10,9 @@ import (
 
 // Bucket is a connection to one bucket, which need not exist. It is for one goroutine.
 type Bucket struct {
-	cfg Config
-	api *awss3.Client
+	cfg       Config
+	api       *awss3.Client
+	hasRegion bool
 	// deleteMode is the best way to delete that the store has not refused.
 	deleteMode deleteMode
 }
@@ -29,6 +30,9 @@ func (b *Bucket) Exists(ctx context.Context) (bool, error) {
 	}
 	return err == nil, err
 }
+
+// HasRegion reports whether anything names the region in which Create would make the bucket.
+func (b *Bucket) HasRegion() bool { return b.hasRegion }
 
 // Create makes the bucket.
 func (b *Bucket) Create(ctx context.Context) error {

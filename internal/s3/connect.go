@@ -35,7 +35,9 @@ type Config struct {
 	// Endpoint is empty for AWS.
 	Endpoint string
 	// Region is found out if it is empty.
-	Region        string
+	Region string
+	// HomeRegion is the cluster's, which is tried first if neither Region nor the environment names one.
+	HomeRegion    string
 	PathStyle     bool
 	RequesterPays bool
 	ExpectedOwner string
@@ -71,7 +73,8 @@ type session struct {
 
 // Open returns a Bucket without sending a request.
 func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
-	region := cmp.Or(cfg.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), defaultRegion)
+	named := cmp.Or(cfg.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), cfg.HomeRegion)
+	region := cmp.Or(named, defaultRegion)
 	client, identity, err := c.connect(ctx, cfg, region)
 	if err != nil {
 		return nil, err
@@ -98,7 +101,7 @@ func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
 	if cfg.ExpectedOwner != "" {
 		options.APIOptions = append(options.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Expected-Bucket-Owner", cfg.ExpectedOwner))
 	}
-	return &Bucket{cfg: cfg, api: awss3.New(options)}, nil
+	return &Bucket{cfg: cfg, api: awss3.New(options), hasRegion: named != ""}, nil
 }
 
 func (c *Connector) connect(ctx context.Context, cfg Config, region string) (*http.Client, aws.CredentialsProvider, error) {

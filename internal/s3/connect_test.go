@@ -3,6 +3,7 @@ package s3_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -29,6 +30,18 @@ var _ = Describe("A connection", func() {
 		Expect(bucket.Exists(ctx)).To(BeTrue())
 		Expect(bucket.Any(ctx, "")).To(BeEmpty())
 		Expect(open(func(c *s3.Config) { c.Region = "us-west-2" }).Exists(ctx)).Error().To(MatchError(ContainSubstring("set spec.s3.region")))
+	})
+
+	It("makes a bucket in the cluster's region if no other is named", func(ctx context.Context) {
+		GinkgoT().Setenv("AWS_REGION", "")
+		GinkgoT().Setenv("AWS_DEFAULT_REGION", "")
+		bodies := make(chan string, 1)
+		proxy.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+			body, _ := io.ReadAll(r.Body)
+			bodies <- string(body)
+		})
+		Expect(open(func(c *s3.Config) { c.HomeRegion = "eu-north-1" }).Create(ctx)).To(Succeed())
+		Expect(<-bodies).To(ContainSubstring("<LocationConstraint>eu-north-1<"))
 	})
 
 	It("makes a bucket on a store that takes no location", func(ctx context.Context) {
