@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
@@ -60,11 +61,29 @@ func (controllerDeployment) ensureDeleted(ctx context.Context, p *pass) (outcome
 	support := p.controllerSupport()
 	slices.Reverse(support)
 	return p.inOrder(ctx,
+		awaitUndoing,
 		removing(&policyv1.PodDisruptionBudget{ObjectMeta: meta}, &appsv1.Deployment{ObjectMeta: meta}),
 		removingPods(p.Namespace, names.ComponentController),
 		releaseVolumes,
 		removing(support...),
 		removeControllerLease)
+}
+
+// awaitUndoing keeps the controller until it has taken back the provisionings that the teardown cut short.
+func awaitUndoing(ctx context.Context, p *pass) (outcome, error) {
+	if p.forced() || p.foreignDriver {
+		return deleted(), nil
+	}
+	records, err := provisioner.Unfinished(ctx, p.live, p.Namespace)
+	if err != nil || len(records) == 0 {
+		return deleted(), err
+	}
+	controller, err := fetch(ctx, p.live, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: names.Controller}})
+	if controller == nil || !ours(controller) || !controller.GetDeletionTimestamp().IsZero() {
+		return deleted(), err // Nothing would undo them before the next installation.
+	}
+	return waiting(reasonDeleting, "Waiting for the controller to undo the unfinished provisioning that these ConfigMaps in %s record: %s. "+
+		"If it cannot, their events say why. Deleting one leaves its empty bucket or proof in the store.", p.Namespace, some(records)), nil
 }
 
 // releaseVolumes takes the provisioner's finalizer off the volumes that stay, if the controller was

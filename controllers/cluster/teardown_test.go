@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
@@ -171,6 +172,23 @@ var _ = Describe("A teardown", func() {
 		discard(provisioned)
 		o.finishTeardown()
 	})
+
+	DescribeTable("keeps the controller while a provisioning is unfinished", func(end func(record client.Object)) {
+		record := &corev1.ConfigMap{ObjectMeta: named(home, "mountpoint-provision-pvc-1"), Data: map[string]string{"location": "s3://pvc-1/"}}
+		record.Labels = map[string]string{provisioner.LabelIntent: "provision"}
+		create(record)
+		Expect(admin.Delete(ctx, theCluster())).To(Succeed())
+		Eventually(func() string {
+			o.reconcile()
+			finalizeNamespace()
+			return condition(v1alpha1.ConditionReady).Message
+		}).Should(ContainSubstring("mountpoint-provision-pvc-1 (s3://pvc-1/)"))
+		Expect(exists(theController())).To(BeTrue())
+		end(record)
+		o.finishTeardown()
+	},
+		Entry("until it is undone", func(record client.Object) { discard(record) }),
+		Entry("unless it is forced", func(client.Object) { force() }))
 
 	It("is forced by an annotation, and then waits for the nodes only briefly", func() {
 		rollOut()

@@ -97,11 +97,32 @@ func (p *provisioner) deleteIntent(ctx context.Context, volumeName string) error
 	return client.IgnoreNotFound(p.client.Delete(ctx, &corev1.ConfigMap{ObjectMeta: p.intentMeta(intentProvision, volumeName)}))
 }
 
+func listIntents(ctx context.Context, live client.Reader, namespace string) (*corev1.ConfigMapList, error) {
+	list := &corev1.ConfigMapList{}
+	if err := live.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels{LabelIntent: intentProvision}); err != nil {
+		return nil, fmt.Errorf("listing intent records: %w", err)
+	}
+	return list, nil
+}
+
+// Unfinished names the records, each with its storage, of the provisionings that are neither complete nor undone.
+func Unfinished(ctx context.Context, live client.Reader, namespace string) ([]string, error) {
+	list, err := listIntents(ctx, live, namespace)
+	if err != nil {
+		return nil, err
+	}
+	var records []string
+	for i := range list.Items {
+		records = append(records, fmt.Sprintf("%s (%s)", list.Items[i].Name, list.Items[i].Data[keyLocation]))
+	}
+	return records, nil
+}
+
 // unfinishedClaims returns the claims, present or gone, that have an intent record.
 func (p *provisioner) unfinishedClaims(ctx context.Context) ([]claimKey, error) {
-	var list corev1.ConfigMapList
-	if err := p.live.List(ctx, &list, client.InNamespace(p.namespace), client.MatchingLabels{LabelIntent: intentProvision}); err != nil {
-		return nil, fmt.Errorf("listing intent records: %w", err)
+	list, err := listIntents(ctx, p.live, p.namespace)
+	if err != nil {
+		return nil, err
 	}
 	var keys []claimKey
 	for i := range list.Items {

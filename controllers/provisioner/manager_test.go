@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -90,6 +91,28 @@ var _ = Describe("The running provisioner", func() {
 		startManager()
 		Eventually(intents, patience).Should(BeEmpty())
 		Expect(store.Buckets()).NotTo(ContainElement(class.VolumeName(claim.UID)))
+	})
+
+	It("undoes what is unfinished when a teardown starts, whether or not the claim is there", func() {
+		startManager()
+		Eventually(events.on, patience).WithArguments(newClaim("absent")).ShouldNot(BeEmpty())
+		refuseRequests(http.StatusForbidden, "AccessDenied", func(r *http.Request) bool {
+			return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".json")
+		})
+		source := newClass(nil)
+		waiting := newClaim(source.Name)
+		Eventually(events.on, patience).WithArguments(waiting).Should(warning(ReasonProvisioningFailed, "AccessDenied"))
+		Expect(store.Buckets()).To(ContainElement(class.VolumeName(waiting.UID)))
+		// A dead leader's last write can arrive after its successor has looked.
+		gone := waiting.DeepCopy()
+		gone.Name, gone.UID = "gone", "gone"
+		planned, err := p.plan(context.Background(), gone, cluster)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(p.writeIntent(context.Background(), planned, nil)).NotTo(BeNil())
+
+		editStatus(cluster, func() { cluster.Status.TeardownStarted = new(metav1.Now()) })
+		Eventually(intents, patience).Should(BeEmpty())
+		Expect(store.Buckets()).NotTo(ContainElement(class.VolumeName(waiting.UID)))
 	})
 
 	It("tries a refused claim again, at growing intervals", func() {

@@ -59,6 +59,14 @@ func (p *provisioner) watchClaims(mgr manager.Manager) error {
 		}
 		return p.waitingAmong(ctx, list.Items...)
 	})
+	// A teardown waits for these, and their claims may be gone.
+	unfinished := handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []claimKey {
+		keys, err := p.unfinishedClaims(ctx)
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Looking for unfinished provisioning")
+		}
+		return keys
+	})
 	// The update that binds a claim needs no pass, though its old version was waiting.
 	unbound := predicate.NewPredicateFuncs(func(object client.Object) bool {
 		claim, ok := object.(*corev1.PersistentVolumeClaim)
@@ -76,6 +84,7 @@ func (p *provisioner) watchClaims(mgr manager.Manager) error {
 		Watches(&corev1.PersistentVolumeClaim{}, one, builder.WithPredicates(unbound)).
 		Watches(&storagev1.StorageClass{}, all).
 		Watches(&v1alpha1.MountpointCluster{}, all, builder.WithPredicates(settingsChanged())).
+		Watches(&v1alpha1.MountpointCluster{}, unfinished, builder.WithPredicates(settingsChanged())).
 		WatchesRawSource(source.TypedFunc[claimKey](p.sweepIntents)).
 		Complete(reconcile.TypedFunc[claimKey](p.reconcileClaim))
 }
