@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -89,7 +90,7 @@ func (p *pass) applyOne(ctx context.Context, object client.Object) error {
 	}
 
 	err = p.send(ctx, wanted, object)
-	if current != nil && apierrors.IsInvalid(err) && p.onlyImmutableFieldsDiffer(ctx, wanted) {
+	if current != nil && blamesImmutableField(err, wanted.GetKind()) && p.onlyImmutableFieldsDiffer(ctx, wanted) {
 		log.FromContext(ctx).Info("Recreating an object whose immutable field must change", "object", p.describe(object))
 		if err := p.deleteExactly(ctx, current); err != nil {
 			return err
@@ -111,6 +112,22 @@ func (p *pass) send(ctx context.Context, wanted *unstructured.Unstructured, into
 	overwrite(into, result)
 	log.FromContext(ctx).Info("Applied", "unit", p.unit, "object", p.describe(into))
 	return nil
+}
+
+// immutable matches the ways in which the API server says that a field cannot be updated.
+var immutable = regexp.MustCompile(`field is immutable|updates to \w+ are forbidden|may not be changed|may not change|cannot change`)
+
+// blamesImmutableField is false for an update that is invalid for another reason, such as a clash
+// with somebody else's field or an admission policy, neither of which is worth an outage.
+func blamesImmutableField(err error, kind string) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
+		return false
+	}
+	workload := kind == "DaemonSet" || kind == "Deployment"
+	return slices.ContainsFunc(refusal.ErrStatus.Details.Causes, func(cause metav1.StatusCause) bool {
+		return cause.Field != "" && immutable.MatchString(cause.Message) && (!workload || cause.Field == "spec.selector")
+	})
 }
 
 // onlyImmutableFieldsDiffer tells a refused change from an object that is wrong in itself, for which

@@ -9,8 +9,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -188,6 +192,41 @@ var _ = Describe("Applying", func() {
 		o.reconcile()
 		Expect(get(thePlugin()).ResourceVersion).To(Equal(before.ResourceVersion))
 		expectCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, "InvalidSpec", "not a label")
+	})
+
+	It("recreates a binding and a priority class that an earlier release made differently", func() {
+		made := metav1.ObjectMeta{Name: names.Node, Labels: map[string]string{names.LabelUnit: "any"}}
+		binding := &rbacv1.ClusterRoleBinding{ObjectMeta: *made.DeepCopy(), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "old"}}
+		made.Name = names.PriorityClassMount
+		priority := &schedulingv1.PriorityClass{ObjectMeta: made, Value: 1}
+		Expect(admin.Create(ctx, binding)).To(Succeed())
+		Expect(admin.Create(ctx, priority)).To(Succeed())
+		o.install(v1alpha1.MountpointClusterSpec{})
+		Expect(get(binding).RoleRef.Name).To(Equal(names.Node))
+		Expect(get(priority).Value).To(BeNumerically(">", 1))
+	})
+
+	It("keeps a workload whose update clashes with somebody else's field", func() {
+		o.install(v1alpha1.MountpointClusterSpec{})
+		memory := func(amount string) corev1.ResourceList {
+			return corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(amount)}
+		}
+		edit(thePlugin(), func(plugin *appsv1.DaemonSet) {
+			plugin.Spec.Template.Spec.Containers[0].Resources.Limits = memory("1Gi")
+		})
+		before := get(thePlugin())
+		editSpec(func(spec *v1alpha1.MountpointClusterSpec) {
+			spec.Node.Resources = &corev1.ResourceRequirements{Requests: memory("2Gi")}
+		})
+		o.reconcile()
+		Expect(get(thePlugin()).UID).To(Equal(before.UID))
+		expectCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, "InvalidSpec", "memory limit")
+	})
+
+	It("does not take a policy's denial for an immutable field", func() {
+		denial := apierrors.NewInvalid(schema.GroupKind{Kind: "StorageClass"}, "s3", nil)
+		denial.ErrStatus.Details.Causes = []metav1.StatusCause{{Message: "ValidatingAdmissionPolicy 'freeze' denied request: you cannot change this"}}
+		Expect(blamesImmutableField(denial, "StorageClass")).To(BeFalse())
 	})
 
 	It("replaces a workload whose selector an earlier release chose differently", func() {

@@ -189,7 +189,7 @@ func (p *pass) ask(ctx context.Context, unit resourceManager, work step) report 
 	case errors.Is(err, errTerminating):
 		return report{unit: p.unit, outcome: waiting("Recreating", "%s", err)}
 	case apierrors.IsInvalid(err):
-		return report{unit: p.unit, outcome: stalled("InvalidSpec", "%s; correct the MountpointCluster's spec", err)}
+		return report{unit: p.unit, outcome: stalled("InvalidSpec", "%s; correct the MountpointCluster's spec, or the policy or other writer's field that clashes with it", err)}
 	default:
 		return report{unit: p.unit, outcome: waiting(reasonFailed, "%s", err), err: fmt.Errorf("%s: %w", p.unit, err)}
 	}
