@@ -46,7 +46,7 @@ var _ = Describe("A teardown", func() {
 		})
 		volume := buildVolume("data", driverName)
 		volume.Finalizers = []string{class.Finalizer, "example.test/theirs"}
-		create(volume)
+		createBound(volume)
 		lease := create(&coordinationv1.Lease{ObjectMeta: named(home, names.Controller)})
 		mount := createMount("of-a-deleted-node", "gone", v1alpha1.S3MountStatus{Phase: v1alpha1.MountMounted})
 		mountPod := createPod(objectMeta(names.ComponentMounter, mountsHome, "mp"), "gone", running())
@@ -131,9 +131,9 @@ var _ = Describe("A teardown", func() {
 
 	It("waits, with the driver kept whole, for pods, then uploads, then reclaims", func() {
 		createNode("a", corev1.ConditionTrue)
-		create(buildVolume("data", driverName))
-		create(buildVolume("scratch-data", driverName))
-		create(buildVolume("theirs", "other.test"))
+		createBound(buildVolume("data", driverName))
+		createBound(buildVolume("scratch-data", driverName))
+		createBound(buildVolume("theirs", "other.test"))
 		ephemeral := corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
 			VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claimSpec()},
 		}}}
@@ -146,6 +146,9 @@ var _ = Describe("A teardown", func() {
 		createPod(named("default", "finished"), "a", corev1.PodStatus{Phase: corev1.PodSucceeded}, claimVolume("data"))
 		createPod(named("default", "unscheduled"), "", corev1.PodStatus{Phase: corev1.PodPending}, claimVolume("data"))
 		createPod(named("default", "other-driver"), "a", running(), claimVolume("theirs"))
+		released := buildVolume("released", driverName)
+		released.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "default", Name: "theirs", UID: "of-an-earlier-claim"}
+		create(released)
 		mount := createMount("uploading", "a", v1alpha1.S3MountStatus{Phase: v1alpha1.MountDraining})
 		claim := create(&corev1.PersistentVolumeClaim{ObjectMeta: named("default", "made"), Spec: claimSpec()})
 		provisioned := buildVolume("made", driverName)
@@ -193,7 +196,7 @@ var _ = Describe("A teardown", func() {
 	It("is forced by an annotation, and then waits for the nodes only briefly", func() {
 		rollOut()
 		register("a")
-		create(buildVolume("data", driverName))
+		createBound(buildVolume("data", driverName))
 		createPod(named("default", "reader"), "a", running(), claimVolume("data"))
 		createMount("stuck", "a", v1alpha1.S3MountStatus{Phase: v1alpha1.MountMounted})
 		Expect(admin.Delete(ctx, theCluster())).To(Succeed())
@@ -209,7 +212,7 @@ var _ = Describe("A teardown", func() {
 
 	It("is started by uninstall, with the operator's rights, only when no volume is in use", func() {
 		createNode("a", corev1.ConditionTrue)
-		create(buildVolume("data", driverName))
+		createBound(buildVolume("data", driverName))
 		reader := createPod(named("default", "reader"), "a", running(), claimVolume("data"))
 		hook, out := newOperator(), &bytes.Buffer{}
 		run := func(timeout time.Duration) error {
@@ -228,6 +231,15 @@ var _ = Describe("A teardown", func() {
 		Expect(out.String()).To(ContainSubstring("There is no MountpointCluster"))
 	})
 })
+
+// createBound makes the volume with the claim that it names.
+func createBound(volume *corev1.PersistentVolume) {
+	GinkgoHelper()
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: named(volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name), Spec: claimSpec()}
+	claim.Spec.VolumeName = volume.Name
+	volume.Spec.ClaimRef.UID = create(claim).UID
+	create(volume)
+}
 
 func claimSpec() corev1.PersistentVolumeClaimSpec {
 	volume := buildVolume("", "")

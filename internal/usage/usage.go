@@ -96,7 +96,8 @@ func pages[T any, List interface {
 }
 
 func (s *search) volumes(ctx context.Context) error {
-	deletable := map[types.UID]string{} // by claim
+	deletable := map[types.UID]string{}               // by claim
+	claimRefs := map[string]*corev1.ObjectReference{} // by volume
 	err := pages(ctx, s.reader, func(page *corev1.PersistentVolumeList) (bool, error) {
 		for i := range page.Items {
 			volume := &page.Items[i]
@@ -104,7 +105,7 @@ func (s *search) volumes(ctx context.Context) error {
 			if volume.Spec.CSI == nil || volume.Spec.CSI.Driver != s.spec.DriverName || claim == nil {
 				continue
 			}
-			s.claims.Insert(types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
+			claimRefs[volume.Name] = claim
 			if claim.UID != "" && class.HeldForReclaim(volume, s.spec.DriverName) {
 				deletable[claim.UID] = volume.Name
 				if why := volume.Annotations[class.AnnotationReclaimBlocked]; why != "" {
@@ -114,14 +115,19 @@ func (s *search) volumes(ctx context.Context) error {
 		}
 		return true, nil
 	})
-	if err != nil || len(deletable) == 0 {
+	if err != nil || len(claimRefs) == 0 {
 		return err
 	}
 	// The claims tell, not the volumes' phases, which lag behind a claim's deletion.
 	err = pages(ctx, s.reader, func(page *corev1.PersistentVolumeClaimList) (bool, error) {
 		for i := range page.Items {
-			if claim := &page.Items[i]; claim.DeletionTimestamp.IsZero() {
+			claim := &page.Items[i]
+			if claim.DeletionTimestamp.IsZero() {
 				delete(deletable, claim.UID)
+			}
+			// A released volume still names its claim, and that name may since have gone to another.
+			if ref := claimRefs[claim.Spec.VolumeName]; ref != nil && ref.UID == claim.UID {
+				s.claims.Insert(client.ObjectKeyFromObject(claim))
 			}
 		}
 		return true, nil
