@@ -34,7 +34,7 @@ func (nodeProtection) ensureCreated(ctx context.Context, p *pass) (outcome, erro
 	p.recheckIn(decision.Recheck)
 	if len(decision.HeldBack) > 0 {
 		p.warn(v1alpha1.ConditionTaintsHeldBack, "LimitReached", fmt.Sprintf(
-			"The plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), so new pods can still land there.",
+			"The plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), and never the last that takes ordinary pods, so new pods can still land there.",
 			some(decision.HeldBack), decision.Limit, decision.Guarded))
 	}
 	if len(decision.Tainted) > 0 {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
@@ -34,7 +35,7 @@ type Snapshot struct {
 	Cluster *v1alpha1.MountpointCluster
 	// Plugin is the pod spec of the node plugin's DaemonSet, or nil while there is none.
 	Plugin *corev1.PodSpec
-	// Nodes need their labels, taints and Ready condition.
+	// Nodes need their labels, taints, cordon and Ready condition.
 	Nodes    []corev1.Node
 	CSINodes []storagev1.CSINode
 	// PluginPods need their node, deletion time and Ready condition.
@@ -57,7 +58,8 @@ type Decision struct {
 	Started []string
 	// Tainted names the nodes that have the taint once this is carried out.
 	Tainted []string
-	// HeldBack names the nodes that are past the grace period, and that only Limit keeps untainted.
+	// HeldBack names the nodes that are past the grace period, and that stay untainted for the sake of
+	// Limit or because they are the last that takes ordinary pods.
 	HeldBack []string
 	// Guarded counts the Ready nodes that should run the plugin, of which at most Limit are tainted.
 	Guarded, Limit int
@@ -81,6 +83,7 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 	health := newHealth(snapshot)
 	exemption := newExemption(snapshot)
 	var tainted, due []Outage
+	open := sets.New[string]()
 	for i := range snapshot.Nodes {
 		node := &snapshot.Nodes[i]
 		fault, relief := health.fault(node.Name), exemption(node)
@@ -89,6 +92,9 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 		}
 		if relief == "" {
 			decision.Guarded++
+			if takesOrdinaryPods(node) {
+				open.Insert(node.Name)
+			}
 		}
 		if relief == "" && fault == "" {
 			relief = causeWell
@@ -111,18 +117,33 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 		}
 	}
 	decision.Limit = limit(spec.NodeProtection.MaxTainted, decision.Guarded)
-	decision.ration(tainted, due)
+	decision.ration(tainted, due, open)
 	return decision
 }
 
+// takesOrdinaryPods reports whether nothing but our taint could keep a pod without tolerations off the node.
+func takesOrdinaryPods(node *corev1.Node) bool {
+	return !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Key != names.TaintNotReady && taint.Effect != corev1.TaintEffectPreferNoSchedule
+	})
+}
+
 // ration gives the taints that Limit allows to the nodes that have one, then to the longest outages.
-func (d *Decision) ration(tainted, due []Outage) {
+// It leaves one of the open nodes, those that take ordinary pods, without.
+func (d *Decision) ration(tainted, due []Outage, open sets.Set[string]) {
 	longestFirst := func(a, b Outage) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Node, b.Node)) }
 	slices.SortFunc(tainted, longestFirst)
 	slices.SortFunc(due, longestFirst)
 	for i, outage := range slices.Concat(tainted, due) {
 		hasTaint := i < len(tainted)
-		if i < d.Limit {
+		var obstacle string
+		switch {
+		case len(d.Tainted) >= d.Limit:
+			obstacle = fmt.Sprintf("at most %d of %d nodes may be tainted", d.Limit, d.Guarded)
+		case open.Len() == 1 && open.Has(outage.Node):
+			obstacle = "it is the last node that takes ordinary pods"
+		default:
+			open.Delete(outage.Node)
 			d.Tainted = append(d.Tainted, outage.Node)
 			if !hasTaint {
 				d.Taint = append(d.Taint, outage)
@@ -131,7 +152,7 @@ func (d *Decision) ration(tainted, due []Outage) {
 		}
 		d.HeldBack = append(d.HeldBack, outage.Node)
 		if hasTaint {
-			d.Untaint = append(d.Untaint, Relief{outage.Node, fmt.Sprintf("at most %d of %d nodes may be tainted", d.Limit, d.Guarded)})
+			d.Untaint = append(d.Untaint, Relief{outage.Node, obstacle})
 		}
 	}
 }

@@ -77,6 +77,24 @@ var _ = Describe("Plan", func() {
 		Entry("none", 5, intstr.FromInt32(0), 0),
 	)
 
+	DescribeTable("leaves one of two workers untainted", func(others corev1.NodeSpec) {
+		healthyNodes(5)
+		s.PluginPods = s.PluginPods[2:]
+		s.Plugin.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		Expect(after(time.Hour).Tainted).To(ConsistOf("n0", "n1"))
+		for i := 2; i < 5; i++ {
+			s.Nodes[i].Spec = others
+		}
+		Expect(after(time.Hour)).To(And(HaveField("Tainted", ConsistOf("n0")), HaveField("HeldBack", ConsistOf("n1"))))
+
+		s.Nodes[0].Spec.Taints, s.Nodes[1].Spec.Taints = []corev1.Taint{ourTaint}, []corev1.Taint{ourTaint}
+		Expect(after(0).Untaint).To(ConsistOf(And(HaveField("Node", "n1"), HaveField("Cause", ContainSubstring("last node")))))
+	},
+		Entry("beside a control plane", corev1.NodeSpec{Taints: []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}}),
+		Entry("beside nodes that evict", corev1.NodeSpec{Taints: []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoExecute}}}),
+		Entry("beside cordoned nodes", corev1.NodeSpec{Unschedulable: true}),
+	)
+
 	It("keeps taints across a restart, and lifts those over a lowered limit", func() {
 		s.PluginPods = nil
 		s.Nodes[2].Spec.Taints, s.Nodes[3].Spec.Taints = []corev1.Taint{ourTaint}, []corev1.Taint{ourTaint}

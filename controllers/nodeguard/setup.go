@@ -40,7 +40,7 @@ func Setup(mgr manager.Manager, namespace string) error {
 		recorder: mgr.GetEventRecorderFor(names.Controller),
 		unseen:   map[string]time.Time{},
 		tainted:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "mountpoint_tainted_nodes", Help: "Nodes tainted because their plugin is down."}),
-		heldBack: prometheus.NewGauge(prometheus.GaugeOpts{Name: "mountpoint_taints_held_back", Help: "Nodes whose plugin is down, and that maxTainted keeps untainted."}),
+		heldBack: prometheus.NewGauge(prometheus.GaugeOpts{Name: "mountpoint_taints_held_back", Help: "Nodes whose plugin is down, and that the limits on taints keep untainted."}),
 	}
 	wake := func(q queue) { q.AddAfter(reconcile.Request{}, batchWindow) }
 	all := handler.Funcs{
@@ -70,7 +70,7 @@ func Setup(mgr manager.Manager, namespace string) error {
 func nodeChanged(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
 	return mountpod.NodeReady(before) != mountpod.NodeReady(after) || !maps.Equal(before.Labels, after.Labels) ||
-		!equality.Semantic.DeepEqual(before.Spec.Taints, after.Spec.Taints)
+		before.Spec.Unschedulable != after.Spec.Unschedulable || !equality.Semantic.DeepEqual(before.Spec.Taints, after.Spec.Taints)
 }
 
 // serveMetrics runs while this replica leads.

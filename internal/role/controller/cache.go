@@ -51,7 +51,7 @@ func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 }
 
 func trimNode(node *corev1.Node) {
-	trimmed := corev1.Node{ObjectMeta: identity(&node.ObjectMeta), Spec: corev1.NodeSpec{Taints: node.Spec.Taints, ProviderID: node.Spec.ProviderID}}
+	trimmed := corev1.Node{ObjectMeta: identity(&node.ObjectMeta), Spec: corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable, ProviderID: node.Spec.ProviderID}}
 	trimmed.Labels = node.Labels
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

@@ -36,6 +36,13 @@ var _ = Describe("The cache", func() {
 		Expect(trim(podWith(emptyDir, names.Binary, "mounter"))).To(BeTrue())
 	})
 
+	It("holds a node's cordon and provider", func() {
+		spec := corev1.NodeSpec{Unschedulable: true, ProviderID: "aws:///zone/instance"}
+		node := &corev1.Node{Spec: spec}
+		trim(node)
+		Expect(node.Spec).To(Equal(spec))
+	})
+
 	It("holds little of a pod with a claim, a node or a service account", func() {
 		pod := podWith(corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "claim"}})
 		node := &corev1.Node{ObjectMeta: meta, Status: corev1.NodeStatus{Images: []corev1.ContainerImage{{Names: []string{bulk}}}}}
