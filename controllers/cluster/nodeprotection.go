@@ -37,10 +37,35 @@ func (nodeProtection) ensureCreated(ctx context.Context, p *pass) (outcome, erro
 			"The plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), and never the last that takes ordinary pods, so new pods can still land there.",
 			some(decision.HeldBack), decision.Limit, decision.Guarded))
 	}
-	if len(decision.Tainted) > 0 {
-		return done("New pods are kept off %s, where the plugin is down.", some(decision.Tainted)), nil
+	nodes, err := p.nodes(ctx)
+	return done("%s", describeTaints(nodes, decision)), err
+}
+
+// describeTaints says what is on the nodes, and where the controller has not acted on the decision.
+func describeTaints(nodes []corev1.Node, decision nodeguard.Decision) string {
+	var tainted, toTaint, toUntaint []string
+	for i := range nodes {
+		if nodeguard.HasTaint(&nodes[i], names.TaintNotReady) {
+			tainted = append(tainted, nodes[i].Name)
+		}
 	}
-	return done("No node is tainted."), nil
+	for _, outage := range decision.Taint {
+		toTaint = append(toTaint, outage.Node)
+	}
+	for _, relief := range decision.Untaint {
+		toUntaint = append(toUntaint, relief.Node)
+	}
+	message := "No node is tainted."
+	if len(tainted) > 0 {
+		message = fmt.Sprintf("The taint keeps new pods off %s.", some(tainted))
+	}
+	if len(toTaint) > 0 {
+		message += fmt.Sprintf(" The controller has yet to taint %s, where the plugin is down.", some(toTaint))
+	}
+	if len(toUntaint) > 0 {
+		message += fmt.Sprintf(" The controller has yet to take it off %s.", some(toUntaint))
+	}
+	return message
 }
 
 func (nodeProtection) ensureDeleted(ctx context.Context, p *pass) (outcome, error) {
