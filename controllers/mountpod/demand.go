@@ -24,6 +24,12 @@ type demand struct {
 	workloads []v1alpha1.Workload
 }
 
+// volumeUser is a workload with one of its volumes.
+type volumeUser struct {
+	pod    *corev1.Pod
+	volume podVolume
+}
+
 type demandSet map[string]*demand
 
 func (s demandSet) named(name string) *demand {
@@ -68,6 +74,9 @@ func (p *pass) place(ctx context.Context, pod *corev1.Pod, set demandSet) error 
 	for _, v := range volumes {
 		if settled[v.id] != nil {
 			continue
+		}
+		if started(pod) && p.startedUnderUs(pod) {
+			p.unlisted = append(p.unlisted, volumeUser{pod, v})
 		}
 		if err := p.follow(ctx, pod, v, set); err != nil {
 			return err

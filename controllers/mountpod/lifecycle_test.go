@@ -177,6 +177,20 @@ var _ = Describe("A mount's pod", func() {
 		expectSteady(served, serving)
 	})
 
+	It("is kept for as long as its workload runs, if its mount is deleted and cannot be made again", func() {
+		workload := newPod("app", node1, "data")
+		_, serving := serve(workload)
+		controller.Stop()
+		k8s.Clear(&v1alpha1.S3Mount{})
+		editCluster(func(spec *v1alpha1.MountpointClusterSpec) { spec.MountPods.Image = "example.test/newer" })
+
+		expectEvent(workload, names.ReasonMountOrphaned, serving.Name, "recreate this pod")
+		serve(newPod("next", node1, "data"))
+		Consistently(deleted).WithArguments(serving).Should(BeFalse())
+		k8s.Remove(workload)
+		Eventually(deleted).WithArguments(serving).Should(BeTrue())
+	})
+
 	It("is neither made nor replaced once teardown has started, and what is unused still goes", func() {
 		forced := newPod("forced", node1, "data")
 		mount, pod := serve(forced)

@@ -42,6 +42,8 @@ type pass struct {
 	*nodeView
 	builder mountpod.Builder
 	now     time.Time
+	// unlisted are the started workloads that no S3Mount lists for the volume, as after its deletion.
+	unlisted []volumeUser
 
 	mutex sync.Mutex
 	again time.Duration

@@ -9,6 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // sweep deletes the mount's pods that have no part to play. backingOff keeps the assigned pod,
@@ -45,7 +48,7 @@ func isSurplus(mount *v1alpha1.S3Mount, pod *corev1.Pod, backingOff bool) bool {
 	}
 }
 
-// sweepOrphans deletes the pods of an S3Mount that does not exist.
+// sweepOrphans deletes the pods of an S3Mount that does not exist, unless they may still serve.
 func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
 	nodeGone, err := p.nodeGone(ctx)
 	if err != nil {
@@ -53,7 +56,7 @@ func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
 	}
 	var orphans []*corev1.Pod
 	for _, pod := range p.mountPods[mountName] {
-		if pod.DeletionTimestamp == nil || nodeGone {
+		if nodeGone || pod.DeletionTimestamp == nil && !p.keepForUsers(pod) {
 			orphans = append(orphans, pod)
 		}
 	}
@@ -72,6 +75,30 @@ func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
 		return p.deletePods(ctx, orphans, client.GracePeriodSeconds(0))
 	}
 	return p.deletePods(ctx, orphans)
+}
+
+// keepForUsers reports whether a running orphan may be what serves a started workload, and tells those.
+// Its S3Mount cannot be made again once the sharing key has changed, but the mount works on.
+func (p *pass) keepForUsers(orphan *corev1.Pod) bool {
+	if orphan.Status.Phase != corev1.PodRunning {
+		return false
+	}
+	keep := false
+	for _, user := range p.unlisted {
+		if orphan.Annotations[mountpod.AnnotationVolume] == user.volume.id.name && orphan.Annotations[mountpod.AnnotationHandle] == p.handleOf(user) {
+			keep = true
+			p.tell(user.pod, names.ReasonMountOrphaned, user.volume.id.name, fmt.Sprintf(
+				"its S3Mount was deleted and cannot be made again, as the image or the settings have changed; mount pod %s is kept for this pod, but is not replaced if it is lost, so recreate this pod", orphan.Name))
+		}
+	}
+	return keep
+}
+
+func (p *pass) handleOf(user volumeUser) string {
+	if pv := user.volume.pv; pv != nil {
+		return pv.Spec.CSI.VolumeHandle
+	}
+	return volume.SourceOfInline(user.pod, user.volume.inline, &p.cluster.Spec).VolumeHandle
 }
 
 func (p *pass) deletePods(ctx context.Context, pods []*corev1.Pod, options ...client.DeleteOption) error {

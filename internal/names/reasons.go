@@ -28,6 +28,7 @@ const (
 	ReasonDriverRemoved         = "DriverRemoved"
 	ReasonMountRefused          = "MountRefused"
 	ReasonMountPodProblem       = "MountPodProblem"
+	ReasonMountOrphaned         = "MountOrphaned"
 	ReasonRescheduled           = "Rescheduled"
 	ReasonNotRescheduled        = "NotRescheduled"
 	ReasonUnsupportedGate       = "UnsupportedSchedulingGate"
