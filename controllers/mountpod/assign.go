@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,9 +16,6 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
-
-// refusalRetry is how often a refused pod is offered again. No watch tells when a policy or a quota changes.
-const refusalRetry = 3 * time.Second
 
 // refusal is an error that only a person can mend, and that goes into spec.problem.
 type refusal struct{ error }
@@ -36,12 +32,13 @@ func (p *pass) replacePod(ctx context.Context, mount *v1alpha1.S3Mount, v verdic
 	pod, err := p.findPod(ctx, mount)
 	if refused, ok := errors.AsType[refusal](err); ok {
 		mount.Spec.Problem = clip(refused.Error())
-		p.comeBackIn(refusalRetry)
+		p.comeBackIn(p.refusals.next(mount.Name, p.now))
 		return p.save(ctx, current, mount)
 	}
 	if err != nil {
 		return err
 	}
+	p.refusals.forget(mount.Name)
 	ref := &v1alpha1.MountPodReference{Name: pod.Name, UID: pod.UID, Cause: clip(v.cause), Failures: v.failures}
 	if err := p.assign(ctx, mount, ref); err != nil {
 		return err

@@ -95,7 +95,7 @@ func (p *pass) reschedule(ctx context.Context, mount *v1alpha1.S3Mount, pod *cor
 	err = p.client.SubResource("eviction").Create(ctx, pod.DeepCopy(), &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &precondition}})
 	if apierrors.IsTooManyRequests(err) || apierrors.IsForbidden(err) {
 		p.tell(pod, names.ReasonNotRescheduled, volumeName, "its mount pod does not fit on the node, and the eviction of this pod was refused: "+err.Error())
-		p.comeBackIn(refusalRetry)
+		p.comeBackIn(p.refusals.next(string(pod.UID), p.now))
 		return nil
 	}
 	if err != nil {

@@ -32,6 +32,7 @@ type reconciler struct {
 	clock    clock.PassiveClock
 	events   *notifier
 	upgrades upgradeSlots
+	refusals backoff
 	// rescheduled holds the time at which a controller's pods were last evicted from a node.
 	rescheduled *utilcache.LRUExpireCache
 }

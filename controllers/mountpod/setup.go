@@ -68,6 +68,7 @@ func newReconciler(mgr manager.Manager, options Options) *reconciler {
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), options: options, clock: clock.RealClock{},
 		events:      &notifier{recorder: recorder, sent: utilcache.NewLRUExpireCache(remembered)},
 		upgrades:    upgradeSlots{reserved: map[string]reservation{}},
+		refusals:    newBackoff(),
 		rescheduled: utilcache.NewLRUExpireCache(remembered),
 	}
 }
