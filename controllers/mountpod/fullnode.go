@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -24,6 +26,8 @@ const (
 	rescheduleAfter = 5 * time.Second
 	// rescheduleCooldown is how long a controller's new pods are left alone on a node that its pods were evicted from.
 	rescheduleCooldown = 10 * time.Minute
+	// maxRounds is how many generations of a controller's pods are evicted, from whichever nodes.
+	maxRounds = 3
 	// spareCooldown outlasts the scheduler's longest back-off, during which a new spare can win the slot again.
 	spareCooldown = 15 * time.Second
 )
@@ -77,6 +81,45 @@ type ownerOnNode struct {
 	node  string
 }
 
+// evictionRounds counts, for each controller, the generations of its pods that were evicted. It forgets
+// a controller once none of its pods has lacked room for rescheduleCooldown.
+type evictionRounds struct {
+	mutex  sync.Mutex
+	owners *utilcache.LRUExpireCache
+}
+
+type rounds struct {
+	count int
+	// began is the start of the last round, in whole seconds as a pod's creation time is.
+	began time.Time
+}
+
+func (r rounds) replacedBy(pod *corev1.Pod) bool { return !pod.CreationTimestamp.Time.Before(r.began) }
+
+func (e *evictionRounds) update(pod *corev1.Pod, change func(*rounds)) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	owner := metav1.GetControllerOfNoCopy(pod).UID
+	stored, _ := e.owners.Get(owner)
+	current, _ := stored.(rounds)
+	change(&current)
+	e.owners.Add(owner, current, rescheduleCooldown)
+}
+
+// spent reports whether evicting the pod would start a round too many.
+func (e *evictionRounds) spent(pod *corev1.Pod) (spent bool) {
+	e.update(pod, func(r *rounds) { spent = r.count >= maxRounds && r.replacedBy(pod) })
+	return spent
+}
+
+func (e *evictionRounds) evicted(pod *corev1.Pod, now time.Time) {
+	e.update(pod, func(r *rounds) {
+		if now = now.Truncate(time.Second); r.replacedBy(pod) && now.After(r.began) {
+			r.count, r.began = r.count+1, now
+		}
+	})
+}
+
 // reschedule evicts a pod that has not started, if its controller will make another.
 func (p *pass) reschedule(ctx context.Context, mount *v1alpha1.S3Mount, pod *corev1.Pod) error {
 	if pod == nil || pod.Status.Phase != corev1.PodPending || started(pod) {
@@ -101,6 +144,7 @@ func (p *pass) reschedule(ctx context.Context, mount *v1alpha1.S3Mount, pod *cor
 	if err != nil {
 		return fmt.Errorf("evicting pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
+	p.rounds.evicted(pod, p.now)
 	key := ownerOnNode{metav1.GetControllerOfNoCopy(pod).UID, p.nodeName}
 	if _, known := p.rescheduled.Get(key); !known {
 		p.rescheduled.Add(key, p.now.Truncate(time.Second), rescheduleCooldown)
@@ -115,8 +159,12 @@ func (p *pass) obstacle(ctx context.Context, pod *corev1.Pod) (string, error) {
 	if owner == nil {
 		return "no controller would recreate it", nil
 	}
+	// While the pod waits, its controller's rounds must not be forgotten.
+	p.comeBackIn(rescheduleCooldown / 2)
+	if p.rounds.spent(pod) {
+		return fmt.Sprintf("the pods of %s %s were evicted %d times over, and their mount pods found no room on other nodes either", owner.Kind, owner.Name, maxRounds), nil
+	}
 	if last, known := p.rescheduled.Get(ownerOnNode{owner.UID, p.nodeName}); known && !pod.CreationTimestamp.Time.Before(last.(time.Time)) {
-		p.comeBackIn(rescheduleCooldown)
 		return fmt.Sprintf("a pod of %s %s was evicted from this node just before, and the scheduler chose the node again", owner.Kind, owner.Name), nil
 	}
 	switch owner.APIVersion + " " + owner.Kind {

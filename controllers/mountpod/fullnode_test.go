@@ -1,6 +1,8 @@
 package mountpod_test
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	batchv1 "k8s.io/api/batch/v1"
@@ -25,12 +27,16 @@ var _ = Describe("On a full node", func() {
 		}}})
 		return pod
 	}
-	ownedPod := func(name, apiVersion, kind, owner string) *corev1.Pod {
+	ownedPodOn := func(node, name, apiVersion, kind, owner string) *corev1.Pod {
 		GinkgoHelper()
-		pod := sim.Pod(apps, name, node1, "data")
+		pod := sim.Pod(apps, name, node, "data")
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: owner, UID: types.UID(owner), Controller: new(true)}}
 		k8s.Add(pod)
 		return pod
+	}
+	ownedPod := func(name, apiVersion, kind, owner string) *corev1.Pod {
+		GinkgoHelper()
+		return ownedPodOn(node1, name, apiVersion, kind, owner)
 	}
 	jobPod := func(name string, backoffLimit int32) *corev1.Pod {
 		GinkgoHelper()
@@ -90,5 +96,23 @@ var _ = Describe("On a full node", func() {
 			Expect(deleted(pod)).To(BeFalse())
 		}
 		Expect(deleted(running)).To(BeFalse())
+	})
+
+	It("Reschedule gives up on a controller whose mount pods fit on no node", func() {
+		editCluster(func(spec *v1alpha1.MountpointClusterSpec) { spec.MountPods.WhenNodeFull = v1alpha1.NodeFullReschedule })
+		newVolume("data")
+		k8s.Add(sim.Node("node3"), sim.Node("node4"))
+		nodes := []string{node1, node2, "node3", "node4"}
+		for _, node := range nodes {
+			refuse(mountOf(newPod("bare-"+node, node, "data")), "Insufficient memory")
+		}
+		for _, node := range nodes[:3] {
+			expectEvent(ownedPodOn(node, "web-"+node, "apps/v1", "ReplicaSet", "web"), names.ReasonRescheduled)
+			time.Sleep(time.Second) // Creation times have whole seconds.
+		}
+		last := ownedPodOn("node4", "web-node4", "apps/v1", "ReplicaSet", "web")
+		expectEvent(last, names.ReasonNotRescheduled, "evicted 3 times")
+		Expect(deleted(last)).To(BeFalse())
+		expectEvent(ownedPodOn("node4", "other", "apps/v1", "ReplicaSet", "other"), names.ReasonRescheduled)
 	})
 })

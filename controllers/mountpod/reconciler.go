@@ -35,6 +35,7 @@ type reconciler struct {
 	refusals backoff
 	// rescheduled holds the time at which a controller's pods were last evicted from a node.
 	rescheduled *utilcache.LRUExpireCache
+	rounds      evictionRounds
 }
 
 // pass is one reconciliation of one node.

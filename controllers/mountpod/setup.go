@@ -69,6 +69,7 @@ func newReconciler(mgr manager.Manager, options Options) *reconciler {
 		events:      &notifier{recorder: recorder, sent: utilcache.NewLRUExpireCache(remembered)},
 		upgrades:    upgradeSlots{reserved: map[string]reservation{}},
 		refusals:    newBackoff(),
+		rounds:      evictionRounds{owners: utilcache.NewLRUExpireCache(remembered)},
 		rescheduled: utilcache.NewLRUExpireCache(remembered),
 	}
 }
