@@ -51,7 +51,7 @@ var _ = Describe("The provisioner's credentials", func() {
 		remove(perTenant)
 		remove(secret)
 		expectKept(release(pv), bucket, "the Secret tenant-a/"+secretName+" does not exist")
-		Expect(class.BeingReclaimed(volumeNamed(pv.Name), driverName)).To(BeTrue())
+		Expect(class.HeldForReclaim(volumeNamed(pv.Name), driverName)).To(BeTrue())
 
 		By("pointing the volume to another Secret")
 		edit(pv, func() {

@@ -257,7 +257,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 			original := p
 			pv, p = restored(pv, unchanged), inAnotherCluster()
 			expectKept(pv, bucket, "kubectl annotate --overwrite pv "+pv.Name+" mountpoint-operator.io/adopt=other-cluster")
-			Expect(class.BeingReclaimed(volumeNamed(pv.Name), driverName)).To(BeFalse())
+			Expect(class.HeldForReclaim(volumeNamed(pv.Name), driverName)).To(BeFalse())
 			edit(pv, func() { pv.Annotations[class.AnnotationAdopt] = "true" })
 			expectKept(pv, bucket, "provisioned by another cluster")
 			Expect(events.on(pv)).To(warning(ReasonAdoptionFailed, "set it to other-cluster"))

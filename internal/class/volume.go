@@ -156,9 +156,3 @@ func HeldForReclaim(pv *corev1.PersistentVolume, driverName string) bool {
 	return Provisioned(pv, driverName) && slices.Contains(pv.Finalizers, Finalizer) &&
 		pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }
-
-// BeingReclaimed reports whether the provisioner is deleting a volume's data, or is waiting to.
-// AnnotationReclaimBlocked then says what it waits for.
-func BeingReclaimed(pv *corev1.PersistentVolume, driverName string) bool {
-	return HeldForReclaim(pv, driverName) && Released(pv)
-}

@@ -21,7 +21,7 @@ func cacheOptions(namespace string) cache.Options {
 	own := cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}}
 	return cache.Options{
 		NewInformer: lean.NewInformer(trim),
-		ByObject:    map[client.Object]cache.ByObject{&appsv1.DaemonSet{}: own, &corev1.Secret{}: own, &corev1.ConfigMap{}: own},
+		ByObject:    map[client.Object]cache.ByObject{&appsv1.DaemonSet{}: own},
 	}
 }
 
