@@ -25,6 +25,9 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
+// ControllerMemoryRequest is the default. The scale benchmark holds the controller to it at 100 nodes.
+const ControllerMemoryRequest = "128Mi"
+
 // controllerDeployment runs the controller.
 type controllerDeployment struct{}
 
@@ -134,7 +137,7 @@ func controllerObject(config Config, spec *v1alpha1.MountpointClusterSpec) *apps
 	selector := &metav1.LabelSelector{MatchLabels: names.ComponentController.Labels()}
 	template := podTemplate(config, spec, operand{
 		component: names.ComponentController, account: names.Controller, settings: &settings.PodSettings,
-		nodeSelector: settings.NodeSelector, priority: "system-cluster-critical", scc: "restricted-v2", memory: "64Mi",
+		nodeSelector: settings.NodeSelector, priority: "system-cluster-critical", scc: "restricted-v2", memory: ControllerMemoryRequest,
 	})
 	pod := &template.Spec
 	pod.Affinity = settings.Affinity

@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -21,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/cluster"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
@@ -30,6 +32,8 @@ const (
 	apps = "default"
 	// unrelatedPodsBudgetMiB is a quarter of what AWS's controller takes beside the same pods.
 	unrelatedPodsBudgetMiB = 80
+	// growthSlack allows for the noise of a shared machine. Quadratic growth would exceed it many times.
+	growthSlack = 1.5
 )
 
 func TestScale(t *testing.T) {
@@ -40,6 +44,13 @@ func TestScale(t *testing.T) {
 }
 
 type size struct{ nodes, s3Pods, unrelatedPods int }
+
+var (
+	small = size{nodes: 100, s3Pods: 500, unrelatedPods: 2000}
+	large = size{nodes: 1000, s3Pods: 5000, unrelatedPods: 20000}
+)
+
+func (s size) pods() float64 { return float64(s.s3Pods + s.unrelatedPods) }
 
 func (s size) node(i int) string { return fmt.Sprint("node-", i%s.nodes) }
 
@@ -69,12 +80,12 @@ func realisticPod(name, node string, claims ...string) *corev1.Pod {
 // populate gives each node a plugin and a spare, and each S3 pod a volume of its own, which costs the most.
 func populate(k8s sim.Cluster, s size) {
 	k8s.Prepare()
-	cluster := k8s.NewMountpointCluster(v1alpha1.MountpointClusterSpec{})
+	driver := k8s.NewMountpointCluster(v1alpha1.MountpointClusterSpec{})
 	k8s.Add(sim.PluginDaemonSet())
 	inParallel(s.nodes, func(i int) {
 		k8s.Add(sim.Node(s.node(i)))
 		k8s.StartPlugin(s.node(i))
-		k8s.NewSpare(cluster, s.node(i))
+		k8s.NewSpare(driver, s.node(i))
 	})
 	inParallel(s.unrelatedPods, func(i int) { k8s.Add(realisticPod(fmt.Sprint("unrelated-", i), s.node(i))) })
 	inParallel(s.s3Pods, func(i int) { k8s.Add(s3Pod(k8s, fmt.Sprint("s3-", i), s.node(i))) })
@@ -125,8 +136,36 @@ func mountPods(k8s sim.Cluster) []corev1.Pod {
 	return pods.Items
 }
 
-func report(what string, c *controller, elapsed time.Duration) {
-	AddReportEntry(what, fmt.Sprintf("%.1f s, %.1f s of the controller's CPU, peak memory %.0f MiB", elapsed.Seconds(), c.cpuSeconds(), c.peakMiB()))
+// cost is what one run of the controller took.
+type cost struct {
+	what                string
+	cpuSeconds, peakMiB float64
+}
+
+func report(what string, c *controller, elapsed time.Duration) cost {
+	taken := cost{what, c.cpuSeconds(), c.peakMiB()}
+	AddReportEntry(what, fmt.Sprintf("%.1f s, %.1f s of the controller's CPU, peak memory %.0f MiB", elapsed.Seconds(), taken.cpuSeconds, taken.peakMiB))
+	return taken
+}
+
+// measured holds the runs of each size that has been through.
+var measured = map[size][]cost{}
+
+// expectLinearGrowth compares the two sizes, once both have run.
+func expectLinearGrowth() {
+	GinkgoHelper()
+	if measured[small] == nil || measured[large] == nil {
+		return
+	}
+	pods := large.pods() / small.pods()
+	var growths []float64
+	for i, before := range measured[small] {
+		after := measured[large][i]
+		cpu, memory := after.cpuSeconds/before.cpuSeconds, after.peakMiB/before.peakMiB
+		AddReportEntry("Growth: "+before.what, fmt.Sprintf("%.0f times the pods take %.1f times the CPU and %.1f times the memory", pods, cpu, memory))
+		growths = append(growths, cpu, memory)
+	}
+	Expect(growths).To(HaveEach(BeNumerically("<=", pods*growthSlack)), "CPU time and peak memory should grow no faster than the pod count")
 }
 
 var _ = DescribeTable("The controller", func(s size) {
@@ -142,14 +181,14 @@ var _ = DescribeTable("The controller", func(s size) {
 	pods := mountPods(k8s)
 	inParallel(len(pods), func(i int) { k8s.SetStatus(&pods[i], sim.Running()) })
 	first.waitUntilQuiet()
-	report("First start, until every mount has a pod", first, elapsed)
+	costs := []cost{report("First start, until every mount has a pod", first, elapsed)}
 	first.stop()
 
 	By("starting with every mount made")
 	second := startController(server)
 	elapsed = time.Since(second.started)
 	second.waitUntilQuiet()
-	report("Restart, until Ready", second, elapsed)
+	costs = append(costs, report("Restart, until Ready", second, elapsed))
 
 	const samples = 15
 	var latencies []time.Duration
@@ -164,9 +203,17 @@ var _ = DescribeTable("The controller", func(s size) {
 	slices.Sort(latencies)
 	AddReportEntry("One more pod, until its mount has the spare (median)", latencies[samples/2].Round(time.Millisecond).String())
 	Expect(mountPods(k8s)).To(HaveLen(s.s3Pods+samples), "each mount should have had one pod")
+
+	measured[s] = costs
+	expectLinearGrowth()
+	// No limit is set by default, and larger clusters raise the request in step with their pods.
+	request := resource.MustParse(cluster.ControllerMemoryRequest)
+	for _, taken := range costs {
+		Expect(taken.peakMiB).To(BeNumerically("<=", request.AsApproximateFloat64()/mebibyte*s.pods()/small.pods()), taken.what)
+	}
 },
-	Entry("with 100 nodes", Label("small"), size{nodes: 100, s3Pods: 500, unrelatedPods: 2000}),
-	Entry("with 1,000 nodes", Label("large"), size{nodes: 1000, s3Pods: 5000, unrelatedPods: 20000}),
+	Entry("with 100 nodes", Label("small"), small),
+	Entry("with 1,000 nodes", Label("large"), large),
 )
 
 var _ = It("The controller beside 10,000 unrelated pods, on an API server without streaming lists", Label("unrelated"), func(ctx SpecContext) {
