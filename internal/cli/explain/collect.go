@@ -135,12 +135,13 @@ func (c *collector) findMount(ctx context.Context, use *Use) {
 		return
 	}
 	for _, mount := range *mounts.Value {
-		source := mount.Spec.Source
-		if source.VolumeName != use.sourceName() || source.Inline != (use.Volume.CSI != nil) || mount.Spec.Workload(uid) == nil {
+		// A pod that has ended leaves the spec, but is published until its uploads are done.
+		source, published := mount.Spec.Source, slices.Contains(mount.Status.Published, uid)
+		if source.VolumeName != use.sourceName() || source.Inline != (use.Volume.CSI != nil) || mount.Spec.Workload(uid) == nil && !published {
 			continue
 		}
 		// While a pod moves from one mount to another, both list it.
-		if use.Mount.Value == nil || slices.Contains(mount.Status.Published, uid) {
+		if use.Mount.Value == nil || published {
 			use.Mount.Value = &mount
 		}
 	}

@@ -75,6 +75,9 @@ func Diagnose(e *Evidence, now time.Time) *Diagnosis {
 		r.Verdict, r.Summary = Problem, fmt.Sprintf("%s has a problem: %s.", subject, worst.Reason)
 	case Unknown:
 		r.Summary = subject + " shows no problem, but its storage is not known to work yet."
+		if e.Claim == nil && leaving(e.Workloads[0].Pod) {
+			r.Summary = subject + " waits for its volumes to be unmounted, which waits for their uploads."
+		}
 	case Healthy:
 		r.Verdict, r.Summary = Healthy, subject+" is healthy."
 		if worst.has(Hidden) {

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -86,6 +87,9 @@ var _ = DescribeTable("explain stops at the first broken link, for", func(link, 
 	}),
 	Entry("a node that is down", LinkPlugin, "NodeNotReady", "node1", func(s *scene) { s.host.Node.Value.Status.Conditions = nil }),
 	Entry("a node without a plugin", LinkPlugin, reasonPluginDown, "no node plugin runs", func(s *scene) { s.host.Plugin.Value = nil }),
+	Entry("a pod that stays Terminating for want of a plugin", LinkPlugin, reasonPluginDown, "no node plugin runs", func(s *scene) {
+		s.terminating().host.Plugin.Value, s.Mount.Value = nil, nil
+	}),
 	Entry("a plugin that the kubelet does not know", LinkPlugin, reasonPluginDown, "not registered", func(s *scene) { s.host.CSINode.Value = nil }),
 	Entry("a missing service account", LinkMount, names.ReasonServiceAccountMissing, "does not exist", func(s *scene) {
 		s.stuck().event(time.Minute, names.ReasonServiceAccountMissing, `volume "data-pv": its account does not exist; create it`).Mount.Value = nil
@@ -138,6 +142,9 @@ var _ = DescribeTable("explain blames nothing, for", func(verdict Verdict, chang
 	Entry("another pod's container that could not be repaired", Healthy, func(s *scene) { s.mount.Status.Reason = names.ReasonRepairImpossible }),
 	Entry("a volume that was spoilt after the pod got it", Healthy, func(s *scene) { s.pv.Spec.MountOptions = []string{"uid=nobody"} }),
 	Entry("a volume that no container mounts", Healthy, func(s *scene) { s.pod.Spec.Containers[0].VolumeMounts, s.Mount.Value = nil, nil }),
+	Entry("a pod that only a finalizer holds", Healthy, func(s *scene) { s.terminating().pod.DeletionGracePeriodSeconds, s.Mount.Value = new(int64(0)), nil }),
+	Entry("a pod that stays Terminating, to a tenant", Unknown, func(s *scene) { s.terminating().tenant() }),
+	Entry("a pod that was deleted before it started", Unknown, func(s *scene) { s.stuck().terminating().Mount.Value = nil }),
 	Entry("a pod that is starting", Unknown, func(s *scene) { s.stuck() }),
 	Entry("the same, to a tenant", Unknown, func(s *scene) { s.stuck().tenant() }),
 	Entry("a twin handle that the pod does not use", Unknown, func(s *scene) { s.stuck().tenant().event(time.Minute, names.ReasonDuplicateHandle, duplicate) }),
@@ -167,6 +174,16 @@ var _ = Describe("A report", func() {
 		s.pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
 		Expect(s.diagnose()).To(And(HaveField("Summary", HaveSuffix("has not started, but its S3 volumes are healthy.")),
 			HaveField("Volumes", ConsistOf(HaveField("Notes", ConsistOf(HaveSuffix("ErrImagePull")))))))
+	})
+
+	It("says that a Terminating pod waits for uploads, though its S3Mount no longer lists it", func(ctx context.Context) {
+		s := newScene().terminating()
+		s.mount.Status.Phase = v1alpha1.MountDraining
+		s.host.Mounts, s.Mount.Value = seen(&[]v1alpha1.S3Mount{*s.mount}), nil
+		(&collector{evidence: s.Evidence}).findMount(ctx, s.Use)
+		report := s.diagnose()
+		Expect(report).To(And(HaveField("Verdict", Unknown), HaveField("Summary", ContainSubstring("waits for its volumes to be unmounted"))))
+		Expect(report.Volumes[0].Links).To(ContainElement(Link{Name: LinkEngine, State: Waiting, Detail: "mountpoint is finishing its uploads"}))
 	})
 
 	It("prints the links, the cause, the fix, the identity and the engine's last lines", func() {

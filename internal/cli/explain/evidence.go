@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
@@ -139,6 +140,12 @@ func (s *Storage) bound() bool {
 
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// leaving reports whether a deleted pod has ended and waits for its volumes to be unmounted. After
+// that the kubelet sets its grace period to zero, and only a finalizer can hold it.
+func leaving(pod *corev1.Pod) bool {
+	return finished(pod) && pod.Spec.NodeName != "" && pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
 }
 
 // started reports whether a container has run, which it does only once every volume is mounted.

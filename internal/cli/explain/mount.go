@@ -19,7 +19,7 @@ func (q *inquiry) published() bool {
 }
 
 func (q *inquiry) checkPlugin() finding {
-	if !q.onNode() {
+	if !q.onNode() && (q.pod == nil || !leaving(q.pod)) {
 		return finding{}
 	}
 	host, node := q.Workload.Host, q.pod.Spec.NodeName
@@ -46,7 +46,9 @@ func (q *inquiry) checkPlugin() finding {
 	default:
 		return fine("%s", plugin.Name)
 	}
-	if started(q.pod) {
+	if leaving(q.pod) {
+		q.note("The pod cannot finish terminating until the plugin has unmounted the volume.")
+	} else if started(q.pod) {
 		q.note("A mount keeps working without its plugin, but is not repaired and gets no fresh credentials.")
 	}
 	return found
@@ -146,8 +148,11 @@ func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 		return q.toldOr(LinkEngine, waiting("%s is starting", mount.Spec.Source.Engine))
 	case q.Workload.Events.Err != nil:
 		return finding{state: Unread, detail: q.Workload.Events.Err.Error()}
-	default:
-		return q.toldOr(LinkEngine, fine("%s is serving", mount.Spec.Source.Engine),
-			names.ReasonRepairImpossible, reasonOutOfMemory, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused)
 	}
+	found := fine("%s is serving", mount.Spec.Source.Engine)
+	if status.Phase == v1alpha1.MountDraining {
+		found = waiting("%s is finishing its uploads", mount.Spec.Source.Engine)
+	}
+	return q.toldOr(LinkEngine, found,
+		names.ReasonRepairImpossible, reasonOutOfMemory, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused)
 }

@@ -23,6 +23,8 @@ func (q *inquiry) checkPod() finding {
 	switch pod := q.pod; {
 	case pod == nil:
 		return finding{}
+	case leaving(pod):
+		return waiting("has ended, and is Terminating until node %s has unmounted its volumes", pod.Spec.NodeName)
 	case started(pod):
 		return fine("%s on node %s", pod.Status.Phase, pod.Spec.NodeName)
 	case pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers:

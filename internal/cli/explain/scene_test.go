@@ -94,6 +94,12 @@ func (s *scene) stuck() *scene {
 	return s
 }
 
+// terminating makes the pod one that was deleted and has ended, and that the kubelet still holds.
+func (s *scene) terminating() *scene {
+	s.pod.Status.Phase, s.pod.DeletionTimestamp, s.pod.DeletionGracePeriodSeconds = corev1.PodFailed, new(metav1.NewTime(now)), new(int64(30))
+	return s
+}
+
 func (s *scene) unscheduled(message string) *scene {
 	s.stuck().pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: message}}
 	s.pod.Spec.NodeName, s.Workload.Host, s.Mount.Value = "", nil, nil
