@@ -98,7 +98,7 @@ func (g *gatherer) addWorkloads(ctx context.Context, driverName string, claims m
 		})
 		if uses && !g.subjects[pod.UID] {
 			g.workloads[pod.UID] = true
-			g.add(workloadOutline(pod))
+			g.add(workloadOutline(pod, driverName))
 		}
 	})
 }

@@ -3,6 +3,7 @@ package gather
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
 // The driver keeps secrets out of objects and logs. What follows is for those that people put
@@ -21,7 +23,7 @@ const redacted = "REDACTED"
 
 // secretName matches the names under which people write keys, but not those that refer to a
 // Secret, such as credentialsSecret, secretName or provisioner-secret-namespace.
-const secretName = `(?:(?:\b|_|secret|aws|s3)access[-_]?key(?:[-_]?id)?|secret[-_]?key|client[-_]?secret|api[-_]?key|\bkey_id|(?:\b|_|session|identity|access|bearer|auth)token|passw(?:or)?d|signature|amz-credential)`
+const secretName = `(?:(?:\b|_|secret|aws|s3)access[-_]?key(?:[-_]?id)?|(?:secret|customer|private)[-_]?key|client[-_]?secret|api[-_]?key|\bkey_id|(?:\b|_|session|identity|access|bearer|auth)token|passw(?:or)?d|signature|amz-credential)`
 
 type rule struct {
 	pattern     *regexp.Regexp
@@ -35,7 +37,7 @@ var rules = sync.OnceValue(func() []rule {
 		{regexp.MustCompile(`(://)[^\s/"']+@`), "${1}" + redacted + "@"},
 		{regexp.MustCompile(`\beyJ[\w-]+\.[\w-]+\.[\w-]*`), redacted},
 		{regexp.MustCompile(`\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`), redacted},
-		{regexp.MustCompile(`(\bCredential=|\bBearer )[^\s"',\\]+`), "${1}" + redacted},
+		{regexp.MustCompile(`(\bCredential=|\bBearer |(?i:authorization)\W{1,6}Basic )[^\s"',\\]+`), "${1}" + redacted},
 		{regexp.MustCompile(`(?i)(` + secretName + `(?:\\?["']?[ \t]*[=:][ \t]*\\?["']?|>))[^\s"',&<\\]+`), "${1}" + redacted},
 	}
 })
@@ -43,6 +45,10 @@ var rules = sync.OnceValue(func() []rule {
 var secretKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:` + secretName + `|secret)$`) })
 
 var secretOption = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)((?:` + secretName + `|secret)[ =]+).*`) })
+
+// userInfo matches a password in a value that may be an address. Unlike in running text, it needs no
+// scheme before it and can hold any character.
+var userInfo = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\w+://).*@|[^\s=:]*:.*@`) })
 
 // redactText removes what looks like a key, a token or a password.
 func redactText(text []byte) []byte {
@@ -81,15 +87,25 @@ func redactObject(object client.Object) {
 
 func redactMeta(object metav1.Object) {
 	object.SetManagedFields(nil)
-	// It repeats the whole object.
 	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-	redactMap(object.GetAnnotations())
+	redactAnnotations(object.GetAnnotations())
+}
+
+// redactAnnotations also removes the copies of an object that deployment tools keep, as JSON or compressed.
+func redactAnnotations(annotations map[string]string) {
+	const longest = 200
+	redactMap(annotations)
+	for key, value := range annotations {
+		if !strings.HasPrefix(key, names.Prefix) && (len(value) > longest || strings.ContainsAny(value, "{\n")) {
+			annotations[key] = redacted
+		}
+	}
 }
 
 func redactCluster(spec *v1alpha1.MountpointClusterSpec) {
 	for _, settings := range []*v1alpha1.PodSettings{&spec.Node.PodSettings, &spec.Controller.PodSettings, &spec.MountPods.PodSettings} {
-		redactMap(settings.Annotations)
-		redactMap(settings.ServiceAccountAnnotations)
+		redactAnnotations(settings.Annotations)
+		redactAnnotations(settings.ServiceAccountAnnotations)
 		for i, env := range settings.Env {
 			settings.Env[i].Value = envValue(env.Name, env.Value)
 		}
@@ -129,20 +145,28 @@ func envValue(name, value string) string {
 func redactVolume(attributes map[string]string, options []string) {
 	redactMap(attributes)
 	for i, option := range options {
-		options[i] = secretOption().ReplaceAllString(option, "${1}"+redacted)
+		options[i] = redactValue(option)
 	}
 }
 
 func redactMap(values map[string]string) {
-	for key := range values {
+	for key, value := range values {
 		if secretKey().MatchString(key) {
 			values[key] = redacted
+		} else {
+			values[key] = redactValue(value)
 		}
 	}
 }
 
+// redactValue is for a mount option, and for an attribute, which can hold options or a proxy's address.
+func redactValue(value string) string {
+	value = secretOption().ReplaceAllString(value, "${1}"+redacted)
+	return userInfo().ReplaceAllString(value, "${1}"+redacted+"@")
+}
+
 // workloadOutline keeps of a user's pod only what decides how its volumes are mounted.
-func workloadOutline(pod *corev1.Pod) *corev1.Pod {
+func workloadOutline(pod *corev1.Pod, driverName string) *corev1.Pod {
 	outline := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID,
@@ -155,6 +179,9 @@ func workloadOutline(pod *corev1.Pod) *corev1.Pod {
 		Status: corev1.PodStatus{Phase: pod.Status.Phase, Reason: pod.Status.Reason, Conditions: pod.Status.Conditions},
 	}
 	for _, volume := range pod.Spec.Volumes {
+		if volume.CSI != nil && volume.CSI.Driver != driverName {
+			volume.CSI = &corev1.CSIVolumeSource{Driver: volume.CSI.Driver}
+		}
 		outline.Spec.Volumes = append(outline.Spec.Volumes, corev1.Volume{Name: volume.Name,
 			VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: volume.PersistentVolumeClaim, CSI: volume.CSI}})
 	}
