@@ -8,6 +8,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
 )
 
 func TestCommand(t *testing.T) {
@@ -46,6 +49,15 @@ var _ = Describe("The binary", func() {
 		Entry("an unknown command", "mountpoint-operator", "stauts"),
 		Entry("an unknown flag", "mountpoint-operator status", "status", "--nope"),
 		Entry("an argument too many", "mountpoint-operator status", "status", "x"),
+	)
+
+	DescribeTable("exits 2 for a flag's wrong value", func(message string, args ...string) {
+		var stdout, stderr strings.Builder
+		Expect(run(append([]string{"mountpoint-operator"}, args...), &stdout, &stderr, []*cobra.Command{manifests.Command(), uninstall.Command()})).To(Equal(2))
+		Expect(stderr.String()).To(ContainSubstring(message))
+	},
+		Entry("of manifests", "--image", "manifests"),
+		Entry("of uninstall", "--timeout must be more than zero", "uninstall", "--timeout=0", "--kubeconfig=/no/such/kubeconfig"),
 	)
 
 	It("lists the roles apart from the commands", func() {

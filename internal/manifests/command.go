@@ -14,6 +14,7 @@ func Command() *cobra.Command {
 		Short:   "Print the manifests that install the operator",
 		Example: "  " + names.Binary + " manifests --image registry.example.com/mountpoint-operator:v1 | kubectl apply --server-side -f -",
 		Args:    cobra.NoArgs,
+		PreRunE: func(*cobra.Command, []string) error { return options.validate() },
 		RunE: func(command *cobra.Command, _ []string) error {
 			rendered, err := Render(options)
 			if err != nil {

@@ -46,6 +46,12 @@ func Command() *cobra.Command {
 	command.Flags().BoolVar(&options.Force, "force", false, "go on although volumes are in use; their pods lose them, and unfinished uploads may be lost")
 	command.Flags().DurationVar(&options.Timeout, "timeout", 4*time.Minute, "how long to wait for the driver to be gone")
 	kube := kubeflags.Add(command.Flags())
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if options.Timeout <= 0 {
+			return fmt.Errorf("--timeout must be more than zero, not %s", options.Timeout)
+		}
+		return nil
+	}
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		restConfig, err := kube.Config()
 		if err != nil {
@@ -66,9 +72,6 @@ func Command() *cobra.Command {
 
 // Run removes the driver, and reports its progress to out.
 func Run(ctx context.Context, c client.Client, options Options, out io.Writer) error {
-	if options.Timeout <= 0 {
-		return fmt.Errorf("--timeout must be more than zero, not %s", options.Timeout)
-	}
 	cluster := &v1alpha1.MountpointCluster{}
 	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterName}, cluster); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		_, err := fmt.Fprintln(out, "There is no MountpointCluster, so there is no driver to remove.")
