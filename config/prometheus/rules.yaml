@@ -64,7 +64,7 @@ groups:
       severity: critical
     annotations:
       summary: More nodes cannot mount S3 volumes than may be tainted.
-      description: "{{ $value }} node(s) have no working plugin and still take new pods, as nodeProtection.maxTainted is reached."
+      description: "{{ $value }} node(s) have no working plugin and still take new pods, as nodeProtection.maxTainted is reached or no other node takes them."
       runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointtaintsheldback
 - name: mountpoint-mounts
   rules:

@@ -140,7 +140,7 @@ tests:
     - exp_labels: {severity: critical}
       exp_annotations:
         summary: More nodes cannot mount S3 volumes than may be tainted.
-        description: 3 node(s) have no working plugin and still take new pods, as nodeProtection.maxTainted is reached.
+        description: 3 node(s) have no working plugin and still take new pods, as nodeProtection.maxTainted is reached or no other node takes them.
         runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointtaintsheldback
 - name: MountpointTaintsHeldBack stays quiet
   interval: 1m

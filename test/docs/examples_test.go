@@ -93,8 +93,15 @@ func expectMountable(document []byte) {
 				sources = append(sources, volume.SourceOfInline(pod, &inline, spec))
 			}
 		}
+	case "MountpointCluster":
+		cluster := decode[v1alpha1.MountpointCluster](document)
+		for _, entry := range cluster.Spec.StorageClasses {
+			made, err := class.FromSpec(entry, cluster.Spec.DriverName)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(class.Validate(made, &cluster.Spec)).To(BeEmpty())
+		}
 	case "StorageClass":
-		Expect(class.Parse(decode[storagev1.StorageClass](document))).Error().NotTo(HaveOccurred())
+		Expect(class.Validate(decode[storagev1.StorageClass](document), spec)).To(BeEmpty())
 	}
 	for _, source := range sources {
 		Expect(volume.Parse(source)).To(HaveField("Warnings", BeEmpty()))

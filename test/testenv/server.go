@@ -12,7 +12,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"strconv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -27,7 +26,6 @@ type Server struct {
 	CA []byte
 
 	server *httptest.Server
-	port   int
 	useTLS bool
 	// certified is the address in the certificate.
 	certified string
@@ -44,9 +42,6 @@ func WithTLS() ServerOption { return func(s *Server) { s.useTLS = true } }
 // WithCertificateFor makes the certificate for another address, at which a proxy presents the server.
 func WithCertificateFor(ip string) ServerOption { return func(s *Server) { s.certified = ip } }
 
-// WithPort listens on the given port, not on a free one.
-func WithPort(port int) ServerOption { return func(s *Server) { s.port = port } }
-
 // WithCloser hands the function that closes the server to keep, in place of Ginkgo's clean-up.
 func WithCloser(keep func(closeServer func() error)) ServerOption {
 	return func(s *Server) { s.onClose = keep }
@@ -59,7 +54,7 @@ func StartServer(ip string, handler http.Handler, options ...ServerOption) *Serv
 	for _, option := range options {
 		option(s)
 	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(s.port)))
+	listener, err := net.Listen("tcp", net.JoinHostPort(ip, "0"))
 	Expect(err).NotTo(HaveOccurred())
 	s.server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler, ErrorLog: log.New(GinkgoWriter, "test server: ", 0)}}
 	if s.useTLS {
