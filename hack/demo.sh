@@ -53,7 +53,7 @@ kubectl get mountpointcluster
 
 step "Running the pod of examples/demo/workload.yaml, which writes /data/hello.txt"
 kubectl apply -f examples/demo/workload.yaml
-kubectl wait --for=condition=Ready --timeout=5m pod/demo
+kubectl wait --for=condition=Ready --timeout=2m pod/demo || { $cluster run bin/mountpoint-operator explain pod/demo; exit 1; }
 kubectl get s3mounts
 
 step "Reading s3://demo/hello/hello.txt through the S3 API"

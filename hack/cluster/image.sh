@@ -7,9 +7,11 @@ busybox_image=docker.io/library/busybox:1.37
 
 # add_program ROOT PROGRAM PATH copies a program and its shared libraries into a root file system.
 add_program() {
-  local library
+  local library loader
   install -D "$2" "$1/$3"
-  for library in $(ldd "$2" 2>/dev/null | grep -o '/[^ ]*' || true); do install -D "$library" "$1/$library"; done
+  # ldd calls a position-independent program without libraries static, though it needs the loader that its header names.
+  loader=$(head -c 8192 "$2" | grep -ao '/lib[a-z0-9/_-]*/ld-[a-z0-9_.-]*' || true)
+  for library in $loader $(ldd "$2" 2>/dev/null | grep -o '/[^ ]*' || true); do install -D "$library" "$1/$library"; done
 }
 
 add_busybox() { # add_busybox ROOT
