@@ -129,7 +129,8 @@ func (p *pass) explainRollout(ctx context.Context, daemonSet *appsv1.DaemonSet, 
 // awaitCleanNodes waits for each plugin to leave its CSINode, which it does last, once its mounts
 // and its directory are gone.
 func awaitCleanNodes(ctx context.Context, p *pass) (outcome, error) {
-	if p.impatient() {
+	// A plugin lets go of a mount that is in use only once its mount pod has been killed.
+	if p.waitedOut(2 * forceGrace) {
 		return deleted(), nil
 	}
 	pods, err := p.operandPods(ctx, names.ComponentNode)

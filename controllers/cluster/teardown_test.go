@@ -207,6 +207,9 @@ var _ = Describe("A teardown", func() {
 		Expect(o.takeEvents()).To(ContainElement(HavePrefix("Warning TeardownForced")))
 		o.clock.Step(forceGrace)
 		o.reconcile()
+		expectCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, reasonDeleting, "clean up on a")
+		o.clock.Step(forceGrace)
+		o.reconcile()
 		Expect(exists(theCluster())).To(BeFalse())
 	})
 

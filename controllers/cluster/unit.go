@@ -53,7 +53,7 @@ type Config struct {
 	Proxy []corev1.EnvVar
 }
 
-// forceGrace is how long a forced teardown still waits for the nodes to clean up.
+// forceGrace is how long a forced teardown waits for mounts to end, and then for the nodes to clean up.
 const forceGrace = 30 * time.Second
 
 // memory is what one pass leaves for the next. Losing it costs at most a delay.
@@ -102,10 +102,12 @@ func (p *pass) forced() bool {
 	return p.cluster.Annotations[names.AnnotationForceTeardown] == "true"
 }
 
-// impatient reports whether a teardown has stopped waiting for anything but the API server.
-func (p *pass) impatient() bool {
+// impatient reports whether a teardown has stopped waiting for mounts, pods and other objects to go.
+func (p *pass) impatient() bool { return p.waitedOut(forceGrace) }
+
+func (p *pass) waitedOut(grace time.Duration) bool {
 	started := p.cluster.Status.TeardownStarted
-	return p.foreignDriver || p.forced() && started != nil && p.now.After(started.Add(forceGrace))
+	return p.foreignDriver || p.forced() && started != nil && p.now.After(started.Add(grace))
 }
 
 type state int

@@ -80,7 +80,7 @@ func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
 // keepForUsers reports whether a running orphan may be what serves a started workload, and tells those.
 // Its S3Mount cannot be made again once the sharing key has changed, but the mount works on.
 func (p *pass) keepForUsers(orphan *corev1.Pod) bool {
-	if orphan.Status.Phase != corev1.PodRunning {
+	if orphan.Status.Phase != corev1.PodRunning || p.cluster.TearingDown() {
 		return false
 	}
 	keep := false

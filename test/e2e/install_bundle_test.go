@@ -40,7 +40,7 @@ func installAsOLMWould(name string) {
 		"-f", testenv.RepoPath("bundle", "manifests", "mountpoint-operator.io_s3mounts.yaml"),
 	}
 
-	assignUIDsAsOpenShiftDoes()
+	openShift := assignUIDsAsOpenShiftDoes()
 	f.Kubectl(append([]string{"create"}, crds...)...)
 	objects := objectsOf(csv.Spec.InstallStrategy.StrategySpec, name)
 	f.Create(namespace)
@@ -71,6 +71,7 @@ func installAsOLMWould(name string) {
 	f.Delete(append(objects, namespace)...)
 	f.Kubectl(append([]string{"delete"}, crds...)...)
 	expectNothingInstalled()
+	f.Delete(openShift...)
 }
 
 // objectsOf returns what OLM makes of an install strategy in the mode OwnNamespace.
@@ -104,10 +105,10 @@ func admitCopy(pod *corev1.Pod, namespace string) error {
 
 // assignUIDsAsOpenShiftDoes makes the cluster look like OpenShift to the operator, and plays the part
 // of the constraint restricted-v2 for every pod of ours but the node plugin's.
-func assignUIDsAsOpenShiftDoes() {
+func assignUIDsAsOpenShiftDoes() []client.Object {
 	GinkgoHelper()
 	server := f.StartServer(&admission.Webhook{Handler: admission.HandlerFunc(assignUID)}, testenv.WithTLS())
-	f.Create(&apiextensionsv1.CustomResourceDefinition{
+	objects := []client.Object{&apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: "securitycontextconstraints.security.openshift.io"},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: "security.openshift.io", Scope: apiextensionsv1.ClusterScoped,
@@ -130,7 +131,9 @@ func assignUIDsAsOpenShiftDoes() {
 					{Key: names.LabelComponent, Operator: metav1.LabelSelectorOpNotIn, Values: []string{string(names.ComponentNode)}}},
 			},
 		}},
-	})
+	}}
+	f.Create(objects...)
+	return objects
 }
 
 // assignUID refuses a pod that chooses its own uid or fsGroup, and gives the others the namespace's.

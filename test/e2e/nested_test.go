@@ -27,7 +27,8 @@ var _ = Describe("A mount nested in a volume", func() {
 		proxy.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			testenv.WriteS3Error(w, http.StatusForbidden, "AccessDenied")
 		})
-		Eventually(f.TrySh).WithArguments(pod, "ls /data/tmp >/dev/null 2>&1; grep -c /data/tmp /proc/self/mountinfo; true").Should(Equal("0\n"))
+		Eventually(f.TrySh).WithArguments(pod, "ls /data/tmp >/dev/null 2>&1 || true; cat /proc/self/mountinfo").
+			Should(And(ContainSubstring(" /data "), Not(ContainSubstring(" /data/tmp "))))
 		Eventually(f.TrySh).WithArguments(pod, "grep ' /data ' /proc/self/mountinfo | tail -1").Should(ContainSubstring(" /data ro,"))
 		proxy.Restore()
 
