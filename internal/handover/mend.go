@@ -19,7 +19,7 @@ const fenceAttributes = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODIRATIME
 func (m *Mount) fenced() bool { return slices.Contains(strings.Split(m.Options, ","), "nodiratime") }
 
 // lost returns the nested mounts that have dropped off place, outermost first. The kernel detaches
-// one whenever the engine fails to look up its mount point, as it does while the store is down.
+// one when the engine no longer finds its mount point; some kernels, also when the look-up fails.
 func (s *sweep) lost(ns *namespace, place *Mount) []Nested {
 	remembered := s.Memory[ns.key()]
 	if len(remembered) == 0 {

@@ -62,7 +62,7 @@ func (m *mount) announceMended(outcomes []handover.Outcome) {
 	for _, o := range outcomes {
 		if w := m.listed(o.Pod); w != nil && o.Err == nil && o.Old == m.Current.Source {
 			m.plugin.tell(*w, m.Source.VolumeName, corev1.EventTypeWarning, names.ReasonMountRepaired, fmt.Sprintf(
-				"was repaired at %q in container %q: a volume mounted inside it had dropped off, as happens when the store does not answer", o.Path, o.Container))
+				"was repaired at %q in container %q: a volume mounted inside it had dropped off, as happens when its mount point cannot be looked up in the store", o.Path, o.Container))
 		}
 	}
 }

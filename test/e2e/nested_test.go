@@ -1,20 +1,23 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
 	"os"
+	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
 var _ = Describe("A mount nested in a volume", func() {
-	DescribeTable("is put back when a failing store makes it drop off, and no write gets there first", func(script string) {
+	DescribeTable("is put back when it drops off, and while the store fails no write gets there first", func(script string) {
 		proxy := f.StartProxy()
 		volume := f.NewVolume(framework.WithEndpoint(proxy.URL))
 		f.S3.Put(volume.Bucket, "tmp/hidden", []byte("in the bucket"))
@@ -24,12 +27,30 @@ var _ = Describe("A mount nested in a volume", func() {
 		Eventually(os.ReadFile).WithArguments(f.Node1.Path(pluginDir + "/state/" + f.MountOf(pod).Name + ".json")).
 			Should(ContainSubstring(`"at":"/data","path":"tmp"`))
 
+		By("taking its mount point away: not every kernel drops a mount for a failed look-up alone")
+		plugin := f.Process(f.PluginOn(f.Node1), names.Binary)
+		plugin.Signal(syscall.SIGSTOP)
+		DeferCleanup(func() { _ = plugin.TrySignal(syscall.SIGCONT) })
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			if r.URL.Query().Has("delimiter") {
+				_, _ = io.WriteString(w, "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>")
+			} else {
+				testenv.WriteS3Error(w, http.StatusNotFound, "NoSuchKey")
+			}
+		})
+		Eventually(f.TrySh).WithArguments(pod, "ls /data/tmp >/dev/null 2>&1 || true; grep ' /data' /proc/self/mountinfo").
+			ShouldNot(ContainSubstring(" /data/tmp "))
+
 		proxy.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			testenv.WriteS3Error(w, http.StatusForbidden, "AccessDenied")
 		})
-		Eventually(f.TrySh).WithArguments(pod, "ls /data/tmp >/dev/null 2>&1 || true; cat /proc/self/mountinfo").
-			Should(And(ContainSubstring(" /data "), Not(ContainSubstring(" /data/tmp "))))
-		Eventually(f.TrySh).WithArguments(pod, "grep ' /data ' /proc/self/mountinfo | tail -1").Should(ContainSubstring(" /data ro,"))
+		plugin.Signal(syscall.SIGCONT)
+		safe := ContainSubstring(" /data ro,")
+		if framework.Engine() == v1alpha1.EngineRclone {
+			// It can make the mount point again without the store.
+			safe = Or(safe, ContainSubstring(" /data/tmp "))
+		}
+		Eventually(f.TrySh).WithArguments(pod, "grep ' /data' /proc/self/mountinfo | tail -1").Should(safe)
 		proxy.Restore()
 
 		Eventually(f.TrySh).WithArguments(pod, "echo new >/data/tmp/new && cat /data/tmp/kept").Should(Equal("kept\n"))

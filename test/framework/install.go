@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -142,25 +143,39 @@ func (f *Framework) Ready() error {
 	if ready.Status != metav1.ConditionTrue {
 		return fmt.Errorf("the MountpointCluster is not Ready: %s: %s", ready.Reason, ready.Message)
 	}
-	return f.rolledOut()
+	return f.rolledOut(&cluster.Spec)
 }
 
-func (f *Framework) rolledOut() error {
+func (f *Framework) rolledOut(spec *v1alpha1.MountpointClusterSpec) error {
 	var deployments appsv1.DeploymentList
 	var daemonSets appsv1.DaemonSetList
 	if err := errors.Join(f.Client.List(background, &deployments, ours), f.Client.List(background, &daemonSets, ours)); err != nil {
 		return err
 	}
+	// A new operator image changes no generation, so until that operator acts all else looks done.
+	images := map[names.Component]string{}
+	note := func(pod corev1.PodTemplateSpec) {
+		images[names.Component(pod.Labels[names.LabelComponent])] = pod.Spec.Containers[0].Image
+	}
 	for _, d := range deployments.Items {
+		note(d.Spec.Template)
 		want, status := *d.Spec.Replicas, d.Status
 		if status.ObservedGeneration != d.Generation || status.Replicas != want || status.UpdatedReplicas != want || status.ReadyReplicas != want {
 			return fmt.Errorf("deployment %s has not rolled out", d.Name)
 		}
 	}
 	for _, d := range daemonSets.Items {
+		note(d.Spec.Template)
 		want, status := d.Status.DesiredNumberScheduled, d.Status
 		if status.ObservedGeneration != d.Generation || status.UpdatedNumberScheduled != want || status.NumberReady != want {
 			return fmt.Errorf("daemon set %s has not rolled out", d.Name)
+		}
+	}
+	for component, chosen := range map[names.Component]string{
+		names.ComponentController: spec.Controller.Image, names.ComponentNode: spec.Node.Image, names.ComponentMounter: spec.MountPods.Image,
+	} {
+		if got, want := images[component], cmp.Or(chosen, images[names.ComponentOperator]); got != "" && want != "" && got != want {
+			return fmt.Errorf("the %s still has the image %s, not %s", component, got, want)
 		}
 	}
 	return nil
