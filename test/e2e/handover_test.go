@@ -90,7 +90,7 @@ var _ = Describe("A live mount", func() {
 		logger := f.StartPod("logger", framework.OnNode(f.Node1), framework.Mount(volume), framework.NonRoot(), framework.Once(),
 			framework.Shell("until [ -e /tmp/stop ]; do echo $((i+=1)) | tee -a /tmp/log >>/data/log; sleep 0.1; done; exec workload idle"))
 		f.EditCluster(upgradeLive)
-		f.WaitForEvent(logger, names.ReasonMoveDelayed+": .*: log")
+		Eventually(f.EventText).WithArguments(logger).Should(MatchRegexp(names.ReasonMoveDelayed + ": .*: log"))
 		Eventually(f.MountOf).WithArguments(logger).Should(HaveField("Status.LiveUpgradeBlocker", ContainSubstring("rclone")))
 		f.Sh(logger, "touch /tmp/stop")
 		f.WaitForEvent(logger, names.ReasonMountMoved)

@@ -54,7 +54,7 @@ var _ = Describe("A mount nested in a volume", func() {
 		proxy.Restore()
 
 		Eventually(f.TrySh).WithArguments(pod, "echo new >/data/tmp/new && cat /data/tmp/kept").Should(Equal("kept\n"))
-		f.WaitForEvent(pod, names.ReasonMountRepaired+": .*dropped off")
+		Eventually(f.EventText).WithArguments(pod).Should(MatchRegexp(names.ReasonMountRepaired + ": .*dropped off"))
 		f.Sh(pod, "echo after >/data/after")
 		Eventually(f.S3.Get).WithArguments(volume.Bucket, "after").Should(BeEquivalentTo("after\n"))
 		Expect(f.S3.List(volume.Bucket, "tmp/")).To(ConsistOf("tmp/hidden"))

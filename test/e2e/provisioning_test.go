@@ -210,7 +210,7 @@ var _ = Describe("Dynamic provisioning", Ordered, func() {
 
 	It("finishes, or undoes, what a killed controller had begun", func(ctx SpecContext) {
 		proxy := f.StartProxy()
-		f.Create(dynamicClass("proxied", nil, "endpoint-url="+proxy.URL))
+		f.Create(dynamicClass("proxied", nil, "endpoint-url="+proxy.URL, "allow-delete", "allow-overwrite"))
 		old, kept, dropped := dynamicClaim("old", "proxied", corev1.ReadWriteOnce), dynamicClaim("kept", "proxied", corev1.ReadWriteOnce), dynamicClaim("dropped", "proxied", corev1.ReadWriteOnce)
 		f.Create(old)
 		oldVolume := provisionedVolume(old)
