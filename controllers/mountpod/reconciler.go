@@ -98,7 +98,11 @@ func (p *pass) run(ctx context.Context) error {
 			return nil
 		})
 	}
-	return errors.Join(group.Wait(), errors.Join(errs...))
+	err = group.Wait()
+	for _, pod := range p.deletedSpares {
+		errs = append(errs, p.settle(p.endIfDeaf(ctx, pod)))
+	}
+	return errors.Join(err, errors.Join(errs...))
 }
 
 // settle forgives an error that only says that the pass worked from an old copy.
