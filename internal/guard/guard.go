@@ -66,13 +66,11 @@ type Guard struct {
 
 // Start listens on a free loopback port.
 func Start(config Config) (*Guard, error) {
-	g := &Guard{config: config, password: rand.Text()}
-	if config.Endpoint.Scheme == "https" {
-		var err error
-		if g.authority, err = newAuthority(); err != nil {
-			return nil, err
-		}
+	ca, err := newAuthority()
+	if err != nil {
+		return nil, err
 	}
+	g := &Guard{config: config, password: rand.Text(), authority: ca}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -96,13 +94,11 @@ func (g *Guard) ProxyURL() *url.URL {
 	return &url.URL{Scheme: "http", User: url.UserPassword(proxyUser, g.password), Host: g.address}
 }
 
-// CA is the PEM certificate that the engine must trust. It is nil for a store without TLS.
-func (g *Guard) CA() []byte {
-	if g.authority == nil {
-		return nil
-	}
-	return g.authority.pem
-}
+// CA is the PEM certificate that the engine must trust. It serves for a store without TLS too, as it
+// spares mount-s3 the parsing of the system's roots, which is a third of its start.
+func (g *Guard) CA() []byte { return g.authority.pem }
+
+func (g *Guard) usesTLS() bool { return g.config.Endpoint.Scheme == "https" }
 
 // Close drops all connections.
 func (g *Guard) Close() error {
@@ -115,9 +111,9 @@ func (g *Guard) serveProxy(w http.ResponseWriter, r *http.Request) {
 	case subtle.ConstantTimeCompare([]byte(r.Header.Get("Proxy-Authorization")), []byte(expected)) != 1:
 		w.Header().Set("Proxy-Authenticate", `Basic realm="store guard"`)
 		w.WriteHeader(http.StatusProxyAuthRequired)
-	case r.Method == http.MethodConnect && g.authority != nil && g.isStore(r.Host):
+	case r.Method == http.MethodConnect && g.usesTLS() && g.isStore(r.Host):
 		g.tunnel(w, r)
-	case r.Method != http.MethodConnect && g.authority == nil:
+	case r.Method != http.MethodConnect && !g.usesTLS():
 		g.serveStore(w, r)
 	default:
 		refuseHost(w)
