@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
@@ -26,9 +27,13 @@ var _ = Describe("Provisioning", func() {
 		})
 		// bindAll returns how long it is from the first creation until the watch has shown all claims bound.
 		bindAll := func(count int) float64 {
-			changes, err := f.Client.Watch(ctx, &corev1.PersistentVolumeClaimList{}, client.InNamespace(f.Namespace))
-			Expect(err).NotTo(HaveOccurred())
-			defer changes.Stop()
+			watchClaims := func() watch.Interface {
+				changes, err := f.Client.Watch(ctx, &corev1.PersistentVolumeClaimList{}, client.InNamespace(f.Namespace))
+				Expect(err).NotTo(HaveOccurred())
+				return changes
+			}
+			changes := watchClaims()
+			defer func() { changes.Stop() }()
 			start := time.Now()
 			var creators errgroup.Group
 			for i := range count {
@@ -37,7 +42,10 @@ var _ = Describe("Provisioning", func() {
 			for bound := map[string]bool{}; len(bound) < count; {
 				select {
 				case change, open := <-changes.ResultChan():
-					Expect(open).To(BeTrue(), "the watch ended")
+					if !open {
+						// The API server ends a watch that falls behind. A new one starts with every claim.
+						changes = watchClaims()
+					}
 					if claim, ok := change.Object.(*corev1.PersistentVolumeClaim); ok && claim.Status.Phase == corev1.ClaimBound {
 						bound[claim.Name] = true
 					}
