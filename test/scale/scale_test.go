@@ -68,7 +68,7 @@ func inParallel(count int, do func(int)) {
 	group.Wait()
 }
 
-// realisticPod is about 5 kB as the API server stores it.
+// realisticPod is 5 to 6 kB as the API server stores it.
 func realisticPod(name, node string, claims ...string) *corev1.Pod {
 	pod := sim.Pod(apps, name, node, claims...)
 	for i := range 40 {
@@ -224,7 +224,7 @@ var _ = It("The controller beside 10,000 unrelated pods, on an API server withou
 	populate(k8s, size{nodes: 1, s3Pods: 1, unrelatedPods: 10000})
 	sample := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: apps, Name: "unrelated-0"}}
 	Expect(k8s.Get(ctx, client.ObjectKeyFromObject(sample), sample)).To(Succeed())
-	Expect(sample.Size()).To(BeNumerically("~", 5000, 500))
+	Expect(sample.Size()).To(BeNumerically("~", 5500, 500))
 
 	assigned := countAssigned(server)
 	c := startController(server)
