@@ -98,11 +98,11 @@ func (p *pass) run(ctx context.Context) error {
 			return nil
 		})
 	}
-	err = group.Wait()
+	errs = append(errs, group.Wait())
 	for _, pod := range p.deletedSpares {
 		errs = append(errs, p.settle(p.endIfDeaf(ctx, pod)))
 	}
-	return errors.Join(err, errors.Join(errs...))
+	return errors.Join(errs...)
 }
 
 // settle forgives an error that only says that the pass worked from an old copy.

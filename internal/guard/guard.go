@@ -196,7 +196,7 @@ func (g *Guard) port(authority string) string {
 	if port := (&url.URL{Host: authority}).Port(); port != "" {
 		return port
 	}
-	if g.config.Endpoint.Scheme == "https" {
+	if g.usesTLS() {
 		return "443"
 	}
 	return "80"

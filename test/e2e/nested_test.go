@@ -28,7 +28,7 @@ var _ = Describe("A mount nested in a volume", func() {
 			Should(ContainSubstring(`"at":"/data","path":"tmp"`))
 
 		By("taking its mount point away: not every kernel drops a mount for a failed look-up alone")
-		plugin := f.Process(f.PluginOn(f.Node1), names.Binary)
+		plugin := runningPlugin()
 		plugin.Signal(syscall.SIGSTOP)
 		DeferCleanup(func() { _ = plugin.TrySignal(syscall.SIGCONT) })
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
