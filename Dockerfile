@@ -11,7 +11,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -ldflags='-s -w' -o /out/mountpoint-operator .
+RUN GOOS=linux GOARCH=$TARGETARCH hack/build.sh -o /out/mountpoint-operator .
 
 FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS mountpoint
 # hack/mount-s3.sh has the defaults.

@@ -22,7 +22,7 @@ help: ## List the targets.
 
 .PHONY: build
 build: ## Build bin/mountpoint-operator.
-	go build -ldflags='-s -w' -o bin/mountpoint-operator .
+	hack/build.sh -o bin/mountpoint-operator .
 
 # A generator is a target named generate-*, listed here.
 .PHONY: generate

@@ -46,7 +46,7 @@ fill_engines() {
 fill_operator() { add_program "$1" bin/mountpoint-operator usr/local/bin/mountpoint-operator; }
 fill_workload() { add_busybox "$1" && add_program "$1" bin/workload usr/local/bin/workload; }
 
-CGO_ENABLED=0 go build -ldflags='-s -w' -o bin/ . ./test/workload
+hack/build.sh -o bin/ . ./test/workload
 
 layer bin/images/operator/engines.tar fill_engines "$rclone" ${mount_s3:+"$mount_s3"}
 layer bin/images/operator/operator.tar fill_operator bin/mountpoint-operator

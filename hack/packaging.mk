@@ -27,7 +27,7 @@ PLATFORMS ?= linux/amd64 linux/arm64
 .PHONY: binaries
 binaries: ## Build the binary into dist/, for each of PLATFORMS.
 	for platform in $(PLATFORMS); do \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags='-s -w' -o dist/mountpoint-operator-$${platform/\//-} .; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} hack/build.sh -trimpath -o dist/mountpoint-operator-$${platform/\//-} .; \
 	done
 
 .PHONY: image
