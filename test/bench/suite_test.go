@@ -5,6 +5,7 @@ package bench
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -42,9 +43,12 @@ func record(measure string, value float64, unit, note string) {
 	figures = append(figures, figure{Measure: measure, Value: value, Unit: unit, Note: note})
 }
 
-// recordMedian records the median of samples, with their range, and returns it.
+// recordMedian records the median of samples, and returns it. The note has the two samples between which
+// the true median lies with 95% confidence, whatever the distribution; of under 6 samples, their range.
 func recordMedian(measure string, values []float64, unit string) float64 {
-	record(measure, median(values), unit, fmt.Sprintf("median of %d, from %.3g to %.3g", len(values), slices.Min(values), slices.Max(values)))
+	n, sorted := len(values), slices.Sorted(slices.Values(values))
+	low := max(0, int(float64(n-1)/2-0.98*math.Sqrt(float64(n))))
+	record(measure, median(values), unit, fmt.Sprintf("median of %d, within %.3g to %.3g", n, sorted[low], sorted[n-1-low]))
 	return median(values)
 }
 

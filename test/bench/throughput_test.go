@@ -5,88 +5,87 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
-	"github.com/mountpoint-operator/mountpoint-operator/test/workload/data"
 )
 
-// dataPath is one way from a program to the bucket.
+// dataPath is one way from a program to a bucket.
 type dataPath struct {
-	name string
-	// run runs the workload "throughput" in a new directory of that name, and returns its output.
-	run     func(dir string) string
-	results []data.Throughput
+	name   string
+	source corev1.VolumeSource
 }
 
 var _ = Describe("Throughput", anyDriver, framework.MountpointOnly, func() {
 	It("against the bare engine", func() {
-		paths := []*dataPath{
-			bareEngine(),
-			throughDriver("driver", framework.WithAttribute("storeGuard", "false")),
-			throughDriver("store guard"),
+		neighbour := f.StartPod("network", framework.OnNode(f.Node1))
+		paths := []dataPath{
+			{"bare engine", bareEngine("node")},
+			{"bare engine on a pod's network", bareEngine("pod", "nsenter", "--net="+networkOf(neighbour))},
+			{"driver", framework.ClaimSource(portableVolume(framework.WithAttribute("storeGuard", "false")).Claim.Name)},
+			{"store guard", framework.ClaimSource(portableVolume().Claim.Name)},
 		}
-		// Round 0 warms up. Each round starts with another path, so that drift favours none.
-		for round := range samples(9) + 1 {
-			for i := range paths {
-				path := paths[(round+i)%len(paths)]
-				var result data.Throughput
-				Expect(json.Unmarshal([]byte(path.run(fmt.Sprint("round", round))), &result)).To(Succeed())
-				if round > 0 {
-					path.results = append(path.results, result)
+		options := []framework.PodOption{framework.OnNode(f.Node1)}
+		var dirs []string
+		for i, path := range paths {
+			dirs = append(dirs, fmt.Sprint("/data", i))
+			options = append(options, framework.MountSource(path.source, corev1.VolumeMount{MountPath: dirs[i]}))
+		}
+		pod := f.StartPod("throughput", options...)
+
+		compare := func(measure, unit, work string, rounds int) {
+			var rates [][]float64
+			out := f.Sh(pod, fmt.Sprintf("workload throughput -work=%s -rounds=%d %s", work, samples(rounds), strings.Join(dirs, " ")))
+			Expect(json.Unmarshal([]byte(out), &rates)).To(Succeed())
+			recordMedian(measure+", "+paths[0].name, rates[0], unit)
+			for i := 1; i < len(paths); i++ {
+				for round := range rates[i] {
+					rates[i][round] /= rates[0][round]
 				}
+				recordMedian(measure+", "+paths[i].name, rates[i], "of bare")
 			}
 		}
-		compare := func(measure, unit string, pick func(data.Throughput) float64) {
-			var bare []float64
-			for _, result := range paths[0].results {
-				bare = append(bare, pick(result))
-			}
-			recordMedian(measure+", bare engine", bare, unit)
-			for _, path := range paths[1:] {
-				var ratios []float64
-				for round, result := range path.results {
-					ratios = append(ratios, pick(result)/bare[round])
-				}
-				recordMedian(measure+", "+path.name, ratios, "of bare")
-			}
-		}
-		compare("Sequential write", "MiB/s", func(t data.Throughput) float64 { return t.Write })
-		compare("Sequential read", "MiB/s", func(t data.Throughput) float64 { return t.Read })
-		compare("Small files", "files/s", func(t data.Throughput) float64 { return t.SmallFiles })
+		// Writes come last, since the disk stays busy after them.
+		compare("Small files", "files/s", "small", 1000)
+		compare("Sequential read", "MiB/s", "read", 150)
+		compare("Sequential write", "MiB/s", "write", 40)
 	})
 })
 
-func throughDriver(name string, options ...framework.VolumeOption) *dataPath {
+// networkOf returns the path of a pod's network namespace, as its node sees it.
+func networkOf(pod *corev1.Pod) string {
 	GinkgoHelper()
-	volume := portableVolume(options...)
-	pod := f.StartPod(volume.PV.Name, framework.Mount(volume), framework.OnNode(f.Node1))
-	return &dataPath{name: name, run: func(dir string) string { return f.Sh(pod, "workload throughput -dir=/data/"+dir) }}
+	status, err := procOf(f.Processes(pod)[0]).NewStatus()
+	Expect(err).NotTo(HaveOccurred())
+	// The last is its PID in the container, and the one before that on the node.
+	return fmt.Sprintf("/proc/%d/ns/net", status.NSpids[len(status.NSpids)-2])
 }
 
-// bareEngine runs mount-s3 on node1 itself, with no driver and no container.
-func bareEngine() *dataPath {
+// bareEngine runs mount-s3 on node1 itself, with no driver and no container, under the wrapper command if there is one.
+func bareEngine(name string, wrapper ...string) corev1.VolumeSource {
 	GinkgoHelper()
-	const script = `mkdir -p /run/bare && exec 3<>/dev/fuse &&
-		mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0,default_permissions,allow_other,noatime bare /run/bare &&
-		echo $$ >/run/bare.pid && exec "$@"`
-	engine := f.Node1.Command("sh", "-c", script, "-", cmp.Or(os.Getenv("MOUNT_S3"), "mount-s3"), "--foreground",
+	dir := "/run/bare-" + name
+	const script = `mkdir -p "$0" && exec 3<>/dev/fuse &&
+		mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0,default_permissions,allow_other,noatime bare "$0" &&
+		echo $$ >"$0.pid" && exec "$@"`
+	engine := f.Node1.Command(slices.Concat([]string{"sh", "-c", script, dir}, wrapper, []string{
+		cmp.Or(os.Getenv("MOUNT_S3"), "mount-s3"), "--foreground",
 		"--endpoint-url", framework.S3Endpoint, "--region", testenv.Region, "--force-path-style",
-		"--allow-delete", "--allow-overwrite", "--allow-other", f.S3.NewBucket(), "/dev/fd/3")
+		"--allow-delete", "--allow-overwrite", "--allow-other", f.S3.NewBucket(), "/dev/fd/3",
+	})...)
 	engine.Env = append(os.Environ(), "AWS_ACCESS_KEY_ID="+f.S3.AccessKey, "AWS_SECRET_ACCESS_KEY="+f.S3.SecretKey)
 	engine.Stdout, engine.Stderr = GinkgoWriter, GinkgoWriter
 	Expect(engine.Start()).To(Succeed())
 	DeferCleanup(func() {
-		Expect(f.Node1.Run("sh", "-c", `kill -KILL "$(cat /run/bare.pid)"; umount -l /run/bare; rm /run/bare.pid`)).Error().NotTo(HaveOccurred())
+		Expect(f.Node1.Run("sh", "-c", `kill -KILL "$(cat "$0.pid")"; umount -l "$0"; rm "$0.pid"`, dir)).Error().NotTo(HaveOccurred())
 		_ = engine.Wait() // It was killed.
 	})
-	Eventually(f.Node1.Path).WithArguments("/run/bare.pid").Should(BeAnExistingFile())
-	return &dataPath{name: "bare engine", run: func(dir string) string {
-		out, err := f.Node1.Run(testenv.RepoPath("bin", "workload"), "throughput", "-dir=/run/bare/"+dir)
-		Expect(err).NotTo(HaveOccurred())
-		return out
-	}}
+	Eventually(f.Node1.Path).WithArguments(dir + ".pid").Should(BeAnExistingFile())
+	return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}
 }

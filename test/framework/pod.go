@@ -58,22 +58,23 @@ func Mount(v *Volume) PodOption { return MountAt(v, corev1.VolumeMount{MountPath
 
 // MountReadOnly mounts a volume at DataDir, and asks the driver for it read-only.
 func MountReadOnly(v *Volume) PodOption {
-	source := claimSource(v.Claim.Name)
+	source := ClaimSource(v.Claim.Name)
 	source.PersistentVolumeClaim.ReadOnly = true
 	return MountSource(source, corev1.VolumeMount{MountPath: DataDir})
 }
 
 // MountAt mounts a volume as mount says, which needs no Name.
 func MountAt(v *Volume, mount corev1.VolumeMount) PodOption {
-	return MountSource(claimSource(v.Claim.Name), mount)
+	return MountSource(ClaimSource(v.Claim.Name), mount)
 }
 
 // MountClaim mounts the named claim at DataDir.
 func MountClaim(claim string) PodOption {
-	return MountSource(claimSource(claim), corev1.VolumeMount{MountPath: DataDir})
+	return MountSource(ClaimSource(claim), corev1.VolumeMount{MountPath: DataDir})
 }
 
-func claimSource(claim string) corev1.VolumeSource {
+// ClaimSource returns the source of a pod's volume on the named claim.
+func ClaimSource(claim string) corev1.VolumeSource {
 	return corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
 }
 

@@ -80,14 +80,5 @@ type Stats struct {
 	LongestGap time.Duration `json:"longestGap"`
 }
 
-// Throughput is what the workload "throughput" prints.
-type Throughput struct {
-	// Write and Read are in MiB/s.
-	Write float64 `json:"write"`
-	Read  float64 `json:"read"`
-	// SmallFiles is the number of files of 4 KiB that were written and read back, per second.
-	SmallFiles float64 `json:"smallFiles"`
-}
-
 // End is the last line of a "write-loop" that ended by itself, followed by the time.
 const End = "ended at "
