@@ -26,6 +26,11 @@ var _ = Describe("mount-s3's arguments", func() {
 		}))
 	})
 
+	It("have upload requests logged only where there can be uploads", func() {
+		Expect(logFilter(configOf(v1alpha1.EngineMountpoint, nil).Volume)).To(ContainSubstring("[put_object]=debug"))
+		Expect(logFilter(configOf(v1alpha1.EngineMountpoint, nil, "ro").Volume)).NotTo(ContainSubstring("debug"))
+	})
+
 	It("give group 0 its rights without --gid=0", func() {
 		config := configOf(v1alpha1.EngineMountpoint, new(int64(0)), "file-mode=640")
 		Expect(mountpointAccess(config.Volume.Access, 0)).To(Equal(volume.Options{{Name: "allow-other"}, {Name: "dir-mode", Value: "770"}, {Name: "file-mode", Value: "640"}}))

@@ -37,16 +37,20 @@ func newMountpoint(e *Engine) *mountpoint {
 }
 
 func (m *mountpoint) command() (args, env []string, err error) {
-	env = []string{"MOUNTPOINT_LOG=" + logFilter(m.config.Volume.Options), "NO_COLOR=1"}
+	env = []string{"MOUNTPOINT_LOG=" + logFilter(m.config.Volume), "NO_COLOR=1"}
 	if attempts := m.config.Volume.MaxAttempts; attempts > 0 {
 		env = append(env, "AWS_MAX_ATTEMPTS="+strconv.Itoa(attempts))
 	}
 	return mountpointArguments(m.config, os.Getegid()), env, nil
 }
 
-// logFilter is the filter that mount-s3 would choose, and each request of an upload.
-func logFilter(options volume.Options) string {
-	filter := "warn,mountpoint_s3=info,mountpoint_s3_client[put_object]=debug,mountpoint_s3_client[put_object_single]=debug"
+// logFilter is the filter that mount-s3 would choose, and each request of an upload. A debug level
+// anywhere in it slows every request a little, so a read-only volume gets none.
+func logFilter(v *volume.Volume) string {
+	filter, options := "warn,mountpoint_s3=info", v.Options
+	if !v.ReadOnly {
+		filter += ",mountpoint_s3_client[put_object]=debug,mountpoint_s3_client[put_object_single]=debug"
+	}
 	if options.Has("debug") {
 		filter = "debug"
 	} else if !options.Has("log-metrics") {
