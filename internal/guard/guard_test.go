@@ -1,13 +1,19 @@
 package guard
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"io"
+	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -16,6 +22,7 @@ import (
 var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *httptest.Server) {
 	var (
 		store   *httptest.Server
+		network *testNetwork
 		guard   *Guard
 		engine  *http.Transport
 		handle  http.HandlerFunc
@@ -33,11 +40,10 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 		DeferCleanup(store.Close)
 		endpoint, err := url.Parse(store.URL)
 		Expect(err).NotTo(HaveOccurred())
-		upstream, _ := store.Client().Transport.(*http.Transport)
-		upstream.DisableCompression = true
-		guard, err = Start(Config{Endpoint: endpoint, Transport: upstream, Refused: func(o Operation) { refused <- o }, Failed: func(err error) { failed <- err }})
+		network = &testNetwork{roots: httptestRoots()}
+		guard, err = Start(Config{Endpoint: endpoint, Network: network, Refused: func(o Operation) { refused <- o }, Failed: func(err error) { failed <- err }})
 		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(guard.Close)
+		DeferCleanup(func() { _ = guard.Close() })
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(guard.CA())
 		engine = &http.Transport{Proxy: http.ProxyURL(guard.ProxyURL()), TLSClientConfig: &tls.Config{RootCAs: roots}, DisableCompression: true}
@@ -76,7 +82,126 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 		Expect(put(store.URL+"/bucket/key", nil, body)).To(Equal(http.StatusOK))
 	})
 
-	It("answers a rename and an append itself", func() {
+	It("carries bodies of any size whole, both ways, on one connection", func() {
+		handle = func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			w.Header().Set("Sum", r.Trailer.Get("Sum"))
+			_, _ = w.Write(body)
+		}
+		random := rand.NewChaCha8([32]byte{})
+		connections := map[string]bool{}
+		for _, size := range []int{1, 0, readSize - 200, readSize, readSize + 1, copySize, 3*copySize + 7, 2} {
+			for _, chunked := range []bool{false, true} {
+				body := make([]byte, size)
+				_, _ = random.Read(body)
+				request, err := http.NewRequest(http.MethodPut, store.URL+"/bucket/key", bytes.NewReader(body))
+				Expect(err).NotTo(HaveOccurred())
+				if chunked && size > 0 {
+					request.ContentLength, request.Trailer = -1, http.Header{"Sum": {"sum"}}
+				}
+				response, err := engine.RoundTrip(request)
+				Expect(err).NotTo(HaveOccurred())
+				echo, err := io.ReadAll(response.Body)
+				Expect(errors.Join(err, response.Body.Close())).To(Succeed())
+				Expect(bytes.Equal(echo, body)).To(BeTrue(), "%d bytes came back as %d", size, len(echo))
+				Expect(response.Header.Get("Sum")).To(Equal(request.Trailer.Get("Sum")))
+				connections[(<-seen).RemoteAddr] = true
+			}
+		}
+		Expect(connections).To(HaveLen(1))
+	})
+
+	DescribeTable("does not let the store take a body that broke off for a whole one", func(length int) {
+		body, writer := io.Pipe()
+		ended := make(chan error, 1)
+		handle = func(_ http.ResponseWriter, r *http.Request) {
+			writer.CloseWithError(errors.New("the engine died"))
+			_, err := io.Copy(io.Discard, r.Body)
+			ended <- err
+		}
+		go func() { _, _ = writer.Write(make([]byte, 1<<20)) }()
+		request, err := http.NewRequest(http.MethodPut, store.URL+"/bucket/key", body)
+		Expect(err).NotTo(HaveOccurred())
+		request.ContentLength = int64(length)
+		Expect(engine.RoundTrip(request)).Error().To(HaveOccurred()) //nolint:bodyclose // there is none
+		Eventually(ended).Should(Receive(HaveOccurred()))
+	}, Entry("with a length", 2<<20), Entry("in chunks", -1))
+
+	DescribeTable("does not let the engine take an answer that broke off for a whole one", func(head string) {
+		started := make(chan struct{})
+		handle = func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n"+head+"\r\n\r\npart")
+			<-started
+			if secure, ok := conn.(*tls.Conn); ok {
+				conn = secure.NetConn()
+			}
+			_ = conn.(*net.TCPConn).SetLinger(0)
+			_ = conn.Close()
+		}
+		response, err := (&http.Client{Transport: engine}).Get(store.URL + "/bucket/key")
+		close(started)
+		Expect(err).NotTo(HaveOccurred())
+		_, err = io.ReadAll(response.Body)
+		Expect(err).To(HaveOccurred())
+		Expect(response.Body.Close()).To(Succeed())
+	}, Entry("with a length", "Content-Length: 100"), Entry("without one", "Connection: close"))
+
+	It("delivers a refusal that comes before the end of the body", func() {
+		handle = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }
+		Expect(put(store.URL+"/bucket/key", nil, bytes.NewReader(make([]byte, 64<<20)))).To(Equal(http.StatusForbidden))
+	})
+
+	It("lets the store ask for a body, and does not wait for one that it refuses", func() {
+		engine.ExpectContinueTimeout = time.Hour
+		handle = func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }
+		header := http.Header{"Expect": {"100-continue"}}
+		Expect(put(store.URL+"/bucket/key", header, strings.NewReader("body"))).To(Equal(http.StatusOK))
+		Expect(put(store.URL+"/bucket/key?renameObject", header, strings.NewReader("body"))).To(Equal(http.StatusNotImplemented))
+	})
+
+	It("ends a connection when the store does, without calling that a failure", func() {
+		handle = func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") }
+		for range 3 {
+			Expect(put(store.URL+"/bucket/key", nil, nil)).To(Equal(http.StatusOK))
+		}
+		Expect(failed).To(BeEmpty())
+	})
+
+	It("hangs up on both sides when it is closed", func() {
+		hungUp := make(chan struct{})
+		handle = func(_ http.ResponseWriter, r *http.Request) {
+			_ = guard.Close()
+			<-r.Context().Done()
+			close(hungUp)
+		}
+		Expect(put(store.URL+"/bucket/key", nil, nil)).Error().To(HaveOccurred())
+		Eventually(hungUp).Should(BeClosed())
+		Expect(failed).To(BeEmpty())
+	})
+
+	DescribeTable("signs in to the cluster's proxy", func(start func(passed *atomic.Int64) *url.URL) {
+		var passed atomic.Int64
+		address := start(&passed)
+		network.useProxy(*address, "wrong")
+		status, _ := put(store.URL+"/bucket/key", nil, nil)
+		Expect(status).NotTo(Equal(http.StatusOK))
+		Expect(seen).To(BeEmpty())
+
+		engine.CloseIdleConnections()
+		network.useProxy(*address, proxyPassword)
+		Expect(put(store.URL+"/bucket/a%20b?x", nil, strings.NewReader("body"))).To(Equal(http.StatusOK))
+		Expect(seen).To(Receive(And(HaveField("RequestURI", "/bucket/a%20b?x"), HaveField("Header", Not(HaveKey(proxyAuthorization))))))
+		Expect(passed.Load()).To(BeEquivalentTo(1))
+	},
+		Entry("of HTTP", httpProxy(httptest.NewServer)),
+		Entry("of HTTPS", httpProxy(httptest.NewTLSServer)),
+		Entry("of SOCKS", socksProxy),
+	)
+
+	It("answers a rename and an append itself, also after other requests", func() {
+		Expect(put(store.URL+"/bucket/key", nil, strings.NewReader("body"))).To(Equal(http.StatusOK))
+		Expect(seen).To(Receive())
 		Expect(put(store.URL+"/bucket/key?renameObject", nil, nil)).To(Equal(http.StatusNotImplemented))
 		Expect(refused).To(Receive(Equal(Rename)))
 		Expect(put(store.URL+"/bucket/key", http.Header{"x-amz-write-offset-bytes": {"0"}}, strings.NewReader(strings.Repeat("x", 8<<20)))).To(Equal(http.StatusNotImplemented))
@@ -95,6 +220,17 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 		Expect(forbidden(put(store.URL+"/bucket/key", nil, nil))).To(BeTrue())
 		Expect(seen).To(BeEmpty())
 		Expect(failed).To(BeEmpty())
+	})
+
+	It("sends nothing to a store whose certificate it does not trust", func() {
+		network.roots = x509.NewCertPool()
+		status, _ := put(store.URL+"/bucket/key", nil, nil)
+		if store.TLS == nil {
+			Expect(status).To(Equal(http.StatusOK))
+			return
+		}
+		Expect(failed).To(Receive(MatchError(ContainSubstring("unknown authority"))))
+		Expect(seen).To(BeEmpty())
 	})
 
 	It("drops the connection when the store does", func() {

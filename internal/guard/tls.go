@@ -77,39 +77,3 @@ func (a *authority) certificateFor(host string) (tls.Certificate, error) {
 	a.leaves[host] = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 	return a.leaves[host], nil
 }
-
-// tunnelListener hands hijacked connections to an http.Server.
-type tunnelListener struct {
-	address net.Addr
-	conns   chan net.Conn
-	closed  chan struct{}
-	once    sync.Once
-}
-
-func newTunnelListener(address net.Addr) *tunnelListener {
-	return &tunnelListener{address: address, conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-func (l *tunnelListener) add(conn net.Conn) {
-	select {
-	case l.conns <- conn:
-	case <-l.closed:
-		_ = conn.Close()
-	}
-}
-
-func (l *tunnelListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *tunnelListener) Close() error {
-	l.once.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (l *tunnelListener) Addr() net.Addr { return l.address }

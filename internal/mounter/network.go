@@ -12,13 +12,11 @@ import (
 	"time"
 )
 
-const (
-	dialTimeout = 4 * time.Second
-	bufferSize  = 64 << 10
-)
+const dialTimeout = 4 * time.Second
 
-// network makes all the mounter's own requests, with the volume's proxy and private CAs.
+// network makes all the mounter's own connections, with the volume's proxy and private CAs.
 type network struct {
+	net.Dialer
 	settings settings
 
 	mu        sync.Mutex
@@ -26,7 +24,9 @@ type network struct {
 	transport *http.Transport
 }
 
-func newNetwork(settings settings) *network { return &network{settings: settings} }
+func newNetwork(settings settings) *network {
+	return &network{Dialer: net.Dialer{Timeout: dialTimeout}, settings: settings}
+}
 
 // trust replaces the private CAs.
 func (n *network) trust(ca string) {
@@ -51,20 +51,29 @@ func (n *network) dropTransport() {
 	}
 }
 
-// RoundTrip implements http.RoundTripper.
-func (n *network) RoundTrip(request *http.Request) (*http.Response, error) {
+func (n *network) currentTransport() *http.Transport {
 	n.mu.Lock()
+	defer n.mu.Unlock()
 	if n.transport == nil {
 		n.transport = n.newTransport()
 	}
-	transport := n.transport
-	n.mu.Unlock()
-	return transport.RoundTrip(request)
+	return n.transport
+}
+
+// TLS implements guard.Network.
+func (n *network) TLS() *tls.Config { return n.currentTransport().TLSClientConfig }
+
+// Proxy implements guard.Network.
+func (n *network) Proxy(address *url.URL) (*url.URL, error) {
+	if ip, err := netip.ParseAddr(address.Hostname()); err == nil && onThisNode(ip) {
+		return nil, nil
+	}
+	return n.settings.proxy.ProxyFunc()(address)
 }
 
 // Do is for the AWS SDK. It follows no redirect, which would take a token elsewhere.
 func (n *network) Do(request *http.Request) (*http.Response, error) {
-	client := http.Client{Transport: n, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Transport: n.currentTransport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return client.Do(request)
 }
 
@@ -76,23 +85,13 @@ func (n *network) newTransport() *http.Transport {
 		}
 		tlsConfig.RootCAs.AppendCertsFromPEM([]byte(n.ca))
 	}
-	proxyFor := n.settings.proxy.ProxyFunc()
 	return &http.Transport{
-		Proxy: func(request *http.Request) (*url.URL, error) {
-			if ip, err := netip.ParseAddr(request.URL.Hostname()); err == nil && onThisNode(ip) {
-				return nil, nil
-			}
-			return proxyFor(request.URL)
-		},
-		DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:       tlsConfig,
-		TLSHandshakeTimeout:   10 * time.Second,
-		ExpectContinueTimeout: time.Second,
-		DisableCompression:    true,
-		MaxIdleConnsPerHost:   128,
-		IdleConnTimeout:       15 * time.Second,
-		ReadBufferSize:        bufferSize,
-		WriteBufferSize:       bufferSize,
+		Proxy:               func(request *http.Request) (*url.URL, error) { return n.Proxy(request.URL) },
+		DialContext:         n.DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 10 * time.Second,
+		DisableCompression:  true,
+		IdleConnTimeout:     15 * time.Second,
 	}
 }
 

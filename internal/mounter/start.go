@@ -138,8 +138,8 @@ func (s *session) startGuard() (*guard.Guard, error) {
 		return nil, err
 	}
 	g, err := guard.Start(guard.Config{
-		Endpoint:  endpoint,
-		Transport: s.network,
+		Endpoint: endpoint,
+		Network:  s.network,
 		Refused: func(operation guard.Operation) {
 			// mount-s3 logs a refused rename itself, with the file's name.
 			if operation == guard.Append {
