@@ -14,8 +14,9 @@ import (
 	"golang.org/x/net/proxy"
 )
 
-// handshakeTimeout bounds all that comes between a TCP connection and the first request.
-const handshakeTimeout = 30 * time.Second
+// handshakeTimeout bounds all that comes between a TCP connection and the first request. It is well
+// below the 30 s after which the engine retries, so that a request is not sent after its retry.
+const handshakeTimeout = 10 * time.Second
 
 // dial returns a connection for requests to the store, which lasts until ctx ends. If it leads to
 // a proxy that forwards plain HTTP, dial returns that too.

@@ -108,6 +108,10 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		c.refuse(http.StatusNotImplemented, "NotImplemented", "the store guard does not pass on a request to "+string(operation))
 		return false
 	}
+	if !c.usesTLS() && c.config.Endpoint.Port() == "" {
+		// r.Host is from the request line, in which the engine always names a port. It has signed the host without.
+		r.Host = strings.TrimSuffix(r.Host, ":80")
+	}
 	if c.store == nil || c.store.host != r.Host {
 		c.store.close()
 		var err error
@@ -119,7 +123,7 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		}
 	}
 	err := c.store.send(r, c.in.Buffered())
-	if err != nil && c.store.broken {
+	if err != nil && c.store.hungUp {
 		// A store can refuse an upload and hang up before it has read the body. That answer must arrive.
 		c.linger()
 	}
@@ -151,10 +155,4 @@ func (c *engineConn) answer(status int, header http.Header, body string) {
 func (c *engineConn) linger() {
 	_ = c.socket.SetReadDeadline(time.Now().Add(partingTimeout))
 	_, _ = io.Copy(io.Discard, c.socket)
-}
-
-// reset ends the connection so that the engine cannot take what it has read for a whole answer.
-func (c *engineConn) reset() {
-	_ = c.socket.SetLinger(0)
-	_ = c.socket.Close()
 }

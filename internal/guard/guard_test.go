@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -123,15 +124,16 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 		request, err := http.NewRequest(http.MethodPut, store.URL+"/bucket/key", body)
 		Expect(err).NotTo(HaveOccurred())
 		request.ContentLength = int64(length)
-		Expect(engine.RoundTrip(request)).Error().To(HaveOccurred()) //nolint:bodyclose // there is none
+		Expect(engine.RoundTrip(request)).Error().To(HaveOccurred())
 		Eventually(ended).Should(Receive(HaveOccurred()))
 	}, Entry("with a length", 2<<20), Entry("in chunks", -1))
 
-	DescribeTable("does not let the engine take an answer that broke off for a whole one", func(head string) {
+	DescribeTable("passes on what the store said before it reset the connection", func(missing int, outcome OmegaMatcher) {
+		const size = 32 << 10
 		started := make(chan struct{})
 		handle = func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
-			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n"+head+"\r\n\r\npart")
+			_, _ = fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", size+missing, make([]byte, size))
 			<-started
 			if secure, ok := conn.(*tls.Conn); ok {
 				conn = secure.NetConn()
@@ -140,16 +142,34 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 			_ = conn.Close()
 		}
 		response, err := (&http.Client{Transport: engine}).Get(store.URL + "/bucket/key")
+		Expect(err).NotTo(HaveOccurred())
+		_, err = io.CopyN(io.Discard, response.Body, size-1)
 		close(started)
 		Expect(err).NotTo(HaveOccurred())
 		_, err = io.ReadAll(response.Body)
-		Expect(err).To(HaveOccurred())
+		Expect(err).To(outcome)
 		Expect(response.Body.Close()).To(Succeed())
-	}, Entry("with a length", "Content-Length: 100"), Entry("without one", "Connection: close"))
+	}, Entry("whole", 0, Succeed()), Entry("cut short", 1, MatchError(io.ErrUnexpectedEOF)))
+
+	It("lets go of a store that has stopped reading", func() {
+		network.impatient = true
+		done := make(chan struct{})
+		defer close(done)
+		handle = func(http.ResponseWriter, *http.Request) { <-done }
+		Expect(put(store.URL+"/bucket/key", nil, bytes.NewReader(make([]byte, 64<<20)))).Error().To(HaveOccurred())
+	})
 
 	It("delivers a refusal that comes before the end of the body", func() {
-		handle = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }
-		Expect(put(store.URL+"/bucket/key", nil, bytes.NewReader(make([]byte, 64<<20)))).To(Equal(http.StatusForbidden))
+		handle = func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, "HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+			_ = conn.Close()
+		}
+		body := make([]byte, 16<<20)
+		for range 30 {
+			Expect(put(store.URL+"/bucket/key", nil, bytes.NewReader(body))).To(Equal(http.StatusForbidden))
+			<-seen
+		}
 	})
 
 	It("lets the store ask for a body, and does not wait for one that it refuses", func() {
@@ -241,6 +261,26 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 },
 	Entry("over HTTP", httptest.NewServer),
 	Entry("over TLS", httptest.NewTLSServer),
+)
+
+var _ = DescribeTable("The host that the engine has signed reaches the store", func(endpoint, requested, signed string) {
+	hosts := make(chan string, 1)
+	store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { hosts <- r.Host }))
+	DeferCleanup(store.Close)
+	guard, err := Start(Config{Endpoint: &url.URL{Scheme: "http", Host: endpoint}, Network: &testNetwork{onlyServer: store.Listener.Addr().String()}, Failed: func(error) {}})
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(guard.Close)
+	engine, err := net.Dial("tcp", guard.address)
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(engine.Close)
+	Expect(fmt.Fprintf(engine, "GET http://%s/key HTTP/1.1\r\nHost: %s\r\nProxy-Authorization: %s\r\n\r\n",
+		requested, signed, basicAuth(guard.ProxyURL().User))).Error().NotTo(HaveOccurred())
+	Eventually(hosts).Should(Receive(Equal(signed)))
+},
+	Entry(nil, "store.test", "store.test:80", "store.test"),
+	Entry(nil, "store.test", "bucket.store.test:80", "bucket.store.test"),
+	Entry(nil, "store.test:80", "store.test:80", "store.test:80"),
+	Entry(nil, "store.test:8080", "store.test:8080", "store.test:8080"),
 )
 
 var _ = DescribeTable("The store's hosts", func(endpoint, host string, want bool) {

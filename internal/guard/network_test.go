@@ -1,6 +1,8 @@
 package guard
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
@@ -12,6 +14,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -20,9 +23,26 @@ import (
 const proxyPassword = "p@ss:word/"
 
 type testNetwork struct {
-	net.Dialer
 	roots *x509.CertPool
 	proxy atomic.Pointer[url.URL]
+	// onlyServer, if set, is where every address leads.
+	onlyServer string
+	// impatient brings the deadline of each write forward.
+	impatient bool
+}
+
+func (n *testNetwork) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, cmp.Or(n.onlyServer, address))
+	if err == nil && n.impatient {
+		conn = impatientConn{conn}
+	}
+	return conn, err
+}
+
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) SetWriteDeadline(time.Time) error {
+	return c.Conn.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
 }
 
 func (n *testNetwork) Proxy(*url.URL) (*url.URL, error) { return n.proxy.Load(), nil }

@@ -10,13 +10,19 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // copySize is the most that one system call moves. splice(2) would save the copy, but its pipes
 // count against a quota that the mount pod shares with every process of its uid on the node.
 const copySize = 256 << 10
+
+// stallTimeout frees a connection on which the store has stopped reading. The engine gives up far
+// sooner, but a write that blocks cannot notice that.
+const stallTimeout = 5 * time.Minute
 
 var buffers = sync.Pool{New: func() any { return new([copySize]byte) }}
 
@@ -26,8 +32,8 @@ type storeConn struct {
 	host string
 	// forwarder is the HTTP proxy at the other end, if that is not the store or a tunnel to it.
 	forwarder *url.URL
-	// broken is true once a write has failed.
-	broken bool
+	// hungUp is true once a write has found the connection closed.
+	hungUp bool
 	// unanswered is true from a request's start until the first byte of its answer.
 	unanswered atomic.Bool
 	hangUp     context.CancelFunc
@@ -52,12 +58,8 @@ func (c *engineConn) connect(ctx context.Context, host string) (*storeConn, erro
 		if s.unanswered.Load() {
 			c.config.Failed(fmt.Errorf("the connection ended before the answer: %w", err))
 		}
-		// The engine's connection ends as the store's did.
-		if errors.Is(err, io.EOF) {
-			_ = c.conn.CloseWrite()
-		} else {
-			c.reset()
-		}
+		// A reset would destroy what the engine has yet to read. It knows a cut answer by its length.
+		_ = c.conn.CloseWrite()
 		hangUp()
 	}()
 	return s, nil
@@ -90,8 +92,9 @@ func (s *storeConn) close() {
 
 // Write implements io.Writer.
 func (s *storeConn) Write(data []byte) (int, error) {
+	_ = s.conn.SetWriteDeadline(time.Now().Add(stallTimeout))
 	n, err := s.conn.Write(data)
-	s.broken = s.broken || err != nil
+	s.hungUp = s.hungUp || err != nil && !errors.Is(err, os.ErrDeadlineExceeded)
 	return n, err
 }
 
