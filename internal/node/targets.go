@@ -135,6 +135,14 @@ func (m *mount) unpublish() {
 		m.status.lastDeparted = &t.Workload
 		m.log.Info("Unpublished", "pod", t.Workload.Namespace+"/"+t.Workload.Name)
 	}
+	if m.object == nil && m.plugin.api.forcedDown() && m.Current.alive() {
+		// The operator has stopped waiting. It cannot kill a mount pod whose day of grace has begun.
+		m.log.Info("Aborting the connection for a forced teardown", "connection", m.Current.Source)
+		for _, c := range append(m.Retiring, m.Current) {
+			m.abort(c)
+		}
+		m.Retiring = nil
+	}
 	if m.plugin.api.tearingDown() && m.Current != nil && m.Current.Dead && len(m.Targets) > 0 {
 		// Only a forced teardown gets here. The dead mounts stay, so that no write reaches the node's disk.
 		clear(m.Targets)

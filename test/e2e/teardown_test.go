@@ -206,7 +206,12 @@ var _ = Describe("A teardown", func() {
 
 		Expect(f.Client.Delete(ctx, cluster)).To(Succeed())
 		waitsFor(pod)
+		mountPod := f.MountPodOf(pod)
 		f.Kubectl("annotate", "mountpointcluster", "cluster", names.AnnotationForceTeardown+"=true")
+		By("ending a mount pod too whose day of grace has begun")
+		Eventually(func() bool { return f.Cluster().TearingDown() }).Should(BeTrue())
+		Expect(f.Client.Delete(ctx, mountPod)).To(Succeed())
+		Eventually(f.Processes).WithArguments(mountPod).Should(BeEmpty())
 		Eventually(func() (bool, error) { return f.Gone(cluster) }).Should(BeTrue())
 		expectDriverGone(f.Nodes()...)
 
