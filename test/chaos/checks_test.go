@@ -19,6 +19,8 @@ const settleTime = 6 * time.Minute
 func (r *run) expectRecovery() {
 	By("checking that every workload can read and write")
 	r.proxy.Restore()
+	// Kubernetes' ReplicaSet controller can wait indefinitely to see a pod that came and went while its watch was down.
+	f.Kill(framework.ControllerManager)
 	Eventually(f.Ready, settleTime).Should(Succeed())
 	for _, w := range r.live {
 		Eventually(f.TrySh, settleTime, time.Second).WithArguments(w.pod, "cat /data/"+knownFile).Should(Equal(knownFile), "pod %s", w.pod.Name)
