@@ -98,10 +98,7 @@ func (p *pass) run(ctx context.Context) error {
 			return nil
 		})
 	}
-	errs = append(errs, group.Wait())
-	for _, pod := range p.deletedSpares {
-		errs = append(errs, p.settle(p.endIfDeaf(ctx, pod)))
-	}
+	_ = group.Wait() // The errors are in errs.
 	return errors.Join(errs...)
 }
 

@@ -58,8 +58,6 @@ func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
 	for _, pod := range p.mountPods[mountName] {
 		if nodeGone || pod.DeletionTimestamp == nil && !p.keepForUsers(pod) {
 			orphans = append(orphans, pod)
-		} else if err := p.endIfDeaf(ctx, pod); err != nil {
-			return err
 		}
 	}
 	if len(orphans) == 0 {

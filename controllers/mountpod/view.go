@@ -27,8 +27,7 @@ type nodeView struct {
 	// mountPods are grouped by the name of their S3Mount.
 	mountPods map[string][]*corev1.Pod
 	// spares are Ready, and are taken by whichever mount asks first.
-	spares        chan *corev1.Pod
-	deletedSpares []*corev1.Pod
+	spares chan *corev1.Pod
 }
 
 func loadView(ctx context.Context, cache client.Reader, cluster *v1alpha1.MountpointCluster, nodeName string) (*nodeView, error) {
@@ -62,8 +61,6 @@ func (v *nodeView) add(pod *corev1.Pod) {
 	case ours && isSpare(pod):
 		if mountpod.Ready(pod) {
 			v.spares <- pod
-		} else if pod.DeletionTimestamp != nil {
-			v.deletedSpares = append(v.deletedSpares, pod)
 		}
 	case pod.Spec.NodeName == v.nodeName && !finished(pod):
 		v.workloads = append(v.workloads, pod)

@@ -158,6 +158,9 @@ func (b Builder) template(needs Needs) corev1.PodTemplateSpec {
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(gracePeriodSeconds)),
 		ImagePullSecrets:              settings.ImagePullSecrets,
+		// As the first process, a mounter would lose a SIGTERM that comes before it catches signals. The pod
+		// would then stay for its whole grace period, which the kubelet does not shorten once it has begun.
+		ShareProcessNamespace: new(true),
 		SecurityContext: &corev1.PodSecurityContext{
 			RunAsNonRoot:   new(true),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},

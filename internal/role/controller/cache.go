@@ -70,7 +70,6 @@ func trimPod(pod *corev1.Pod) bool {
 	switch {
 	case isOurs(pod):
 		trimmed.Labels, trimmed.Annotations = pod.Labels, pod.Annotations
-		trimmed.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
 		trimmed.Status.Reason, trimmed.Status.Message = pod.Status.Reason, pod.Status.Message
 		trimmed.Status.Conditions = conditions(pod, corev1.PodReadyToStartContainers, corev1.PodReady, corev1.PodScheduled, corev1.DisruptionTarget)
 		for _, status := range pod.Status.ContainerStatuses {
