@@ -16,7 +16,8 @@ import (
 )
 
 // podExitSeconds is the most that one of our pods gets to exit in a teardown. A mount pod's own
-// grace period is a day, for uploads that have ended by then.
+// grace period is a day, for uploads that have ended by then. The kubelet does not apply it to a pod
+// that it is already stopping; such a mounter exits when its plugin releases it.
 const podExitSeconds = 10
 
 // remove deletes those of the objects that are ours, in order, and is done when they are all gone.
