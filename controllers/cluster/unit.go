@@ -99,7 +99,7 @@ func (p *pass) warn(conditionType, reason, message string) {
 }
 
 func (p *pass) forced() bool {
-	return p.cluster.Annotations[names.AnnotationForceTeardown] == "true"
+	return names.TeardownForced(p.cluster.Annotations)
 }
 
 // impatient reports whether a teardown has stopped waiting for mounts, pods and other objects to go.

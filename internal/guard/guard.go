@@ -59,7 +59,6 @@ type Config struct {
 // Guard is a running proxy.
 type Guard struct {
 	config    Config
-	address   string
 	password  string
 	authority *authority
 	listener  net.Listener
@@ -77,7 +76,7 @@ func Start(config Config) (*Guard, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	g := &Guard{config: config, address: listener.Addr().String(), password: rand.Text(), authority: ca, listener: listener, dropAll: cancel}
+	g := &Guard{config: config, password: rand.Text(), authority: ca, listener: listener, dropAll: cancel}
 	go g.accept(ctx)
 	return g, nil
 }
@@ -98,7 +97,7 @@ func (g *Guard) accept(ctx context.Context) {
 // ProxyURL is the engine's http_proxy and https_proxy. It holds a password, since on the node's
 // network every process can reach the port.
 func (g *Guard) ProxyURL() *url.URL {
-	return &url.URL{Scheme: "http", User: url.UserPassword(proxyUser, g.password), Host: g.address}
+	return &url.URL{Scheme: "http", User: url.UserPassword(proxyUser, g.password), Host: g.listener.Addr().String()}
 }
 
 // CA is the PEM certificate that the engine must trust. It serves for a store without TLS too, as it

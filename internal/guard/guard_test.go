@@ -270,7 +270,7 @@ var _ = DescribeTable("The host that the engine has signed reaches the store", f
 	guard, err := Start(Config{Endpoint: &url.URL{Scheme: "http", Host: endpoint}, Network: &testNetwork{onlyServer: store.Listener.Addr().String()}, Failed: func(error) {}})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(guard.Close)
-	engine, err := net.Dial("tcp", guard.address)
+	engine, err := net.Dial("tcp", guard.ProxyURL().Host)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(engine.Close)
 	Expect(fmt.Fprintf(engine, "GET http://%s/key HTTP/1.1\r\nHost: %s\r\nProxy-Authorization: %s\r\n\r\n",

@@ -18,6 +18,7 @@ const dialTimeout = 4 * time.Second
 type network struct {
 	net.Dialer
 	settings settings
+	proxyFor func(*url.URL) (*url.URL, error)
 
 	mu        sync.Mutex
 	ca        string
@@ -25,7 +26,7 @@ type network struct {
 }
 
 func newNetwork(settings settings) *network {
-	return &network{Dialer: net.Dialer{Timeout: dialTimeout}, settings: settings}
+	return &network{Dialer: net.Dialer{Timeout: dialTimeout}, settings: settings, proxyFor: settings.proxy.ProxyFunc()}
 }
 
 // trust replaces the private CAs.
@@ -68,7 +69,7 @@ func (n *network) Proxy(address *url.URL) (*url.URL, error) {
 	if ip, err := netip.ParseAddr(address.Hostname()); err == nil && onThisNode(ip) {
 		return nil, nil
 	}
-	return n.settings.proxy.ProxyFunc()(address)
+	return n.proxyFor(address)
 }
 
 // Do is for the AWS SDK. It follows no redirect, which would take a token elsewhere.

@@ -22,3 +22,8 @@ const (
 	WebhookPathVolume = "/validate-persistentvolume"
 	WebhookPathClass  = "/validate-storageclass"
 )
+
+// TeardownForced reports whether a MountpointCluster's annotations let its deletion pass volumes in use.
+func TeardownForced(annotations map[string]string) bool {
+	return annotations[AnnotationForceTeardown] == "true"
+}

@@ -128,5 +128,5 @@ func (a *API) tearingDown() bool {
 // forcedDown reports whether a teardown has begun that passes volumes in use.
 func (a *API) forcedDown() bool {
 	cluster := a.cluster()
-	return cluster != nil && cluster.TearingDown() && cluster.Annotations[names.AnnotationForceTeardown] == "true"
+	return cluster != nil && cluster.TearingDown() && names.TeardownForced(cluster.Annotations)
 }
