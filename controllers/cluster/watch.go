@@ -45,6 +45,8 @@ func watches(namespace string) ([]watched, error) {
 	}
 	home := func() map[string]cache.Config { return map[string]cache.Config{namespace: {}} }
 	const soon, later = 200 * time.Millisecond, time.Second
+	// Volumes and mounts are mostly just counted, and come and go all day on a busy cluster.
+	const counted = 5 * time.Second
 	all := []watched{
 		{object: &v1alpha1.MountpointCluster{}},
 		// Other people's too, since one of them may hold a name that we want.
@@ -58,8 +60,8 @@ func watches(namespace string) ([]watched, error) {
 		}},
 		{object: &corev1.Node{}, ByObject: cache.ByObject{Transform: trim}, delay: soon},
 		{object: &storagev1.CSINode{}, ByObject: cache.ByObject{Transform: trim}, delay: soon},
-		{object: &corev1.PersistentVolume{}, ByObject: cache.ByObject{Transform: trim}, delay: later},
-		{object: &v1alpha1.S3Mount{}, ByObject: cache.ByObject{Transform: trim}, delay: later},
+		{object: &corev1.PersistentVolume{}, ByObject: cache.ByObject{Transform: trim}, delay: counted},
+		{object: &v1alpha1.S3Mount{}, ByObject: cache.ByObject{Transform: trim}, delay: counted},
 		{object: &appsv1.DaemonSet{}, ByObject: cache.ByObject{Label: made}, delay: soon},
 	}
 	for _, object := range []client.Object{&appsv1.Deployment{}, &corev1.Service{}, &policyv1.PodDisruptionBudget{}} {

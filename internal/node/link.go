@@ -103,8 +103,9 @@ func (m *mount) connect(ctx context.Context, l *link, pod types.UID) {
 			})
 		}
 		// Nothing announces a socket in a directory that is not there yet, and a mount waits on this.
+		pause := min(max(time.Since(since)/100, 10*time.Millisecond), time.Second)
 		select {
-		case <-time.After(min(max(time.Since(since)/100, 10*time.Millisecond), time.Second)):
+		case <-time.After(max(pause, m.plugin.redials.Reserve().Delay())):
 		case <-ctx.Done():
 		}
 	}

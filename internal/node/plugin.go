@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
@@ -36,6 +37,8 @@ type Plugin struct {
 	dirs        dirs
 	mounts      *registry
 	metrics     *pluginMetrics
+	// redials is shared by all links, so that many mounts that wait for their pods do not slow those pods' start.
+	redials *rate.Limiter
 
 	// registered is true from the kubelet's acceptance until the socket is made again.
 	registered atomic.Bool
@@ -49,6 +52,7 @@ func New(config Config, api *API, events record.EventRecorder, host *handover.Ho
 		Config: config, log: log, api: api, events: events, host: host,
 		credentials: credentials.NewResolver(),
 		dirs:        newDirs(config.KubeletDir, config.DriverName),
+		redials:     rate.NewLimiter(200, 20),
 	}
 	p.mounts = newRegistry(p)
 	p.metrics = newMetrics(p.mounts)

@@ -28,8 +28,9 @@ func Command() *cobra.Command {
 		// The signals stay caught after the first, which a serving mounter outlives.
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 		defer stop()
-		// A spare idles on every node, so it gives back what starting the program took.
-		go debug.FreeOSMemory()
+		// A spare idles on every node, so it gives back what starting the program took. Not at once,
+		// when an engine and its workload may be waiting for the CPU.
+		time.AfterFunc(10*time.Second, debug.FreeOSMemory)
 		return mounter.Run(ctx, mounter.Config{
 			SocketDir:    names.SocketDir,
 			ScratchDir:   names.ScratchDir,
