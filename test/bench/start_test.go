@@ -32,7 +32,7 @@ var _ = Describe("Pod start", anyDriver, func() {
 		const burst = 20
 		idle := idlePods()
 		var times []float64
-		for range samples(7) {
+		for range samples(9) {
 			var pods []*corev1.Pod
 			var objects []client.Object
 			for range burst {
