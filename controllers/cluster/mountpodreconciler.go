@@ -175,7 +175,7 @@ func (p *pass) warnOfBlockedUpgrades(ctx context.Context) error {
 	}
 	if len(blocked) > 0 {
 		p.warn(v1alpha1.ConditionLiveUpgradeFallback, "MountsCannotMove",
-			"These mounts cannot be upgraded live, so their workloads keep the old mount pod until they restart: "+some(blocked)+".")
+			"These mounts cannot be upgraded live, so their workloads keep the old mount pod until the cause ends or they restart: "+some(blocked)+".")
 	}
 	return nil
 }

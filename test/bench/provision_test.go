@@ -70,7 +70,7 @@ var _ = Describe("Provisioning", func() {
 		bindAll(1) // The S3 server is slow on a bucket's first write.
 		reclaimAll()
 		var binding, reclaiming []float64
-		for range min(samples(3), 3) {
+		for range samples(3) {
 			binding = append(binding, bindAll(burst))
 			reclaiming = append(reclaiming, reclaimAll())
 		}
