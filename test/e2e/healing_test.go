@@ -133,6 +133,23 @@ var _ = Describe("A dead mount", func() {
 		Expect(f.Restarts(reader)).To(BeZero())
 	})
 
+	It("is repaired on a node whose kubelet has another directory, which a teardown leaves clean", framework.Bare, func() {
+		const dir = "/var/lib/k0s/kubelet"
+		f.NewCluster(framework.ClusterOptions{KubeletDir: dir})
+		f.Install(f.DefaultCluster())
+		reader, _ := startReader("reader")
+		Expect(f.Node1.Path(dir + "/plugins/" + framework.DriverName)).To(BeADirectory())
+		killEngine(f.MountPodOf(reader))
+		f.WaitForEvent(reader, names.ReasonMountRepaired)
+		f.WaitForProgress(reader)
+		Expect(f.Restarts(reader)).To(BeZero())
+
+		f.Delete(reader)
+		f.Delete(f.DefaultCluster())
+		Expect(f.Node1.FUSEMounts()).To(BeEmpty())
+		Expect(f.Node1.Path(dir + "/plugins/" + framework.DriverName)).NotTo(BeAnExistingFile())
+	})
+
 	It("loses no file whose fsync succeeded", framework.MountpointOnly, func() {
 		volume := f.NewVolume()
 		writer := f.StartPod("writer", framework.OnNode(f.Node1), framework.Mount(volume), framework.NonRoot(),

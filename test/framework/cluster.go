@@ -144,7 +144,6 @@ type Service string
 // Services of the control plane. A Node has more.
 const (
 	APIServer         Service = "apiserver"
-	Scheduler         Service = "scheduler"
 	ControllerManager Service = "controller-manager"
 	S3Server          Service = "s3"
 )

@@ -45,9 +45,6 @@ func (n *Node) Machine() Service { return Service(n.Name) }
 // Kubelet is the node's kubelet.
 func (n *Node) Kubelet() Service { return Service(n.Name + "-kubelet") }
 
-// Containerd is the node's container runtime.
-func (n *Node) Containerd() Service { return Service(n.Name + "-containerd") }
-
 // Command returns a command that runs as root in all of the node's namespaces. It sees this
 // machine's programs, and the node's own /var/lib, /var/log and /run.
 func (n *Node) Command(args ...string) *exec.Cmd {
@@ -110,14 +107,6 @@ func (n *Node) WaitForKubelet() {
 func (n *Node) RestartKubelet() {
 	GinkgoHelper()
 	n.f.Kill(n.Kubelet())
-	n.WaitForKubelet()
-}
-
-// Reboot ends all of the node's processes and mounts, keeps its disk, and waits for its kubelet.
-// To act while the node is down, use Stop and Start on its Machine.
-func (n *Node) Reboot() {
-	GinkgoHelper()
-	n.f.Kill(n.Machine())
 	n.WaitForKubelet()
 }
 

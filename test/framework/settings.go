@@ -15,7 +15,6 @@ const (
 	Image         = "localhost/mountpoint-operator:dev"
 	NextImage     = "localhost/mountpoint-operator:next"
 	WorkloadImage = "localhost/workload:dev"
-	BusyboxImage  = "docker.io/library/busybox:1.37"
 )
 
 // Labels of specs.
