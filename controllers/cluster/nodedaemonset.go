@@ -149,7 +149,7 @@ func awaitCleanNodes(ctx context.Context, p *pass) (outcome, error) {
 		} else if err := p.client.Get(ctx, client.ObjectKey{Name: name}, node); client.IgnoreNotFound(err) != nil {
 			return outcome{}, fmt.Errorf("reading CSINode %s: %w", name, err)
 		}
-		if slices.ContainsFunc(node.Spec.Drivers, func(driver storagev1.CSINodeDriver) bool { return driver.Name == p.cluster.Spec.DriverName }) {
+		if mountpod.Registered(node, p.cluster.Spec.DriverName) {
 			unclean = append(unclean, node.Name)
 		}
 	}

@@ -113,7 +113,7 @@ func nodeOf(pod *corev1.Pod) string {
 func claimNames(pod *corev1.Pod) []string {
 	var claims []string
 	for i := range pod.Spec.Volumes {
-		claims = append(claims, only(claimName(pod, &pod.Spec.Volumes[i]))...)
+		claims = append(claims, only(mountpod.ClaimName(pod, &pod.Spec.Volumes[i]))...)
 	}
 	return claims
 }

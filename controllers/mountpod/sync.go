@@ -69,7 +69,7 @@ func (p *pass) confirmDepartures(ctx context.Context, before, after *v1alpha1.S3
 		if err != nil {
 			return err
 		}
-		if pod != nil && pod.UID == workload.UID && !finished(pod) {
+		if pod != nil && pod.UID == workload.UID && !mountpod.Finished(pod) {
 			return errStale
 		}
 	}

@@ -190,5 +190,5 @@ const tooManyPods = "Too many pods"
 
 // usable reports whether the pod serves the mount or yet may.
 func usable(mount *v1alpha1.S3Mount, pod *corev1.Pod) bool {
-	return pod != nil && pod.DeletionTimestamp == nil && !finished(pod) && !inBackOff(mount, pod) && pod.UID != mount.Status.ReleasedPod
+	return pod != nil && pod.DeletionTimestamp == nil && !mountpod.Finished(pod) && !inBackOff(mount, pod) && pod.UID != mount.Status.ReleasedPod
 }

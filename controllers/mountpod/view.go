@@ -62,7 +62,7 @@ func (v *nodeView) add(pod *corev1.Pod) {
 		if mountpod.Ready(pod) {
 			v.spares <- pod
 		}
-	case pod.Spec.NodeName == v.nodeName && !finished(pod):
+	case pod.Spec.NodeName == v.nodeName && !mountpod.Finished(pod):
 		v.workloads = append(v.workloads, pod)
 	}
 }
@@ -91,10 +91,6 @@ func lookUp[T any, P interface {
 func isSpare(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return pod.Labels[names.LabelSpare] == "true" && owner != nil && owner.Name == names.Spare
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // started reports whether the pod's sandbox is up, which the kubelet sees to only after it has

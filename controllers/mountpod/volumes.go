@@ -13,6 +13,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -76,19 +77,9 @@ func mounted(pod *corev1.Pod, volumeName string) bool {
 	return false
 }
 
-func claimName(pod *corev1.Pod, entry *corev1.Volume) string {
-	switch {
-	case entry.PersistentVolumeClaim != nil:
-		return entry.PersistentVolumeClaim.ClaimName
-	case entry.Ephemeral != nil:
-		return ephemeral.VolumeClaimName(pod, entry)
-	}
-	return ""
-}
-
 // boundVolume makes the kubelet's checks, so that a claim that merely names a volume gets nothing from it.
 func (p *pass) boundVolume(ctx context.Context, pod *corev1.Pod, entry *corev1.Volume) (*corev1.PersistentVolume, error) {
-	claim, err := lookUp[corev1.PersistentVolumeClaim](ctx, p.client, pod.Namespace, claimName(pod, entry))
+	claim, err := lookUp[corev1.PersistentVolumeClaim](ctx, p.client, pod.Namespace, mountpod.ClaimName(pod, entry))
 	if claim == nil || claim.Status.Phase != corev1.ClaimBound {
 		return nil, err
 	}

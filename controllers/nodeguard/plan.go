@@ -214,9 +214,7 @@ func newHealth(snapshot Snapshot) health {
 	}
 	for i := range snapshot.CSINodes {
 		csiNode := &snapshot.CSINodes[i]
-		h.registered[csiNode.Name] = slices.ContainsFunc(csiNode.Spec.Drivers, func(driver storagev1.CSINodeDriver) bool {
-			return driver.Name == snapshot.Cluster.Spec.DriverName
-		})
+		h.registered[csiNode.Name] = mountpod.Registered(csiNode, snapshot.Cluster.Spec.DriverName)
 	}
 	return h
 }

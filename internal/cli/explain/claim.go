@@ -9,6 +9,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 )
 
 const reasonUnbound = "ClaimUnbound"
@@ -26,7 +27,7 @@ func (q *inquiry) checkClaim() finding {
 		return finding{}
 	case q.Claim.Err != nil:
 		return unseen(q.Claim.Err)
-	case claim == nil && q.pod != nil && (finished(q.pod) || q.Volume.Ephemeral != nil):
+	case claim == nil && q.pod != nil && (mountpod.Finished(q.pod) || q.Volume.Ephemeral != nil):
 		return waiting("%s does not exist", q.ClaimName)
 	case claim == nil:
 		return broken("ClaimMissing", fmt.Sprintf("claim %s does not exist in namespace %s", q.ClaimName, q.evidence.Namespace),

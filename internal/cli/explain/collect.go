@@ -11,6 +11,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -52,7 +53,7 @@ func CollectClaim(ctx context.Context, v *view.View, namespace, name string) (*E
 		return nil, fmt.Errorf("listing the pods that could use the claim: %w", err)
 	}
 	for _, pod := range pods.Items {
-		if slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return ClaimName(&pod, &volume) == name }) {
+		if slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return mountpod.ClaimName(&pod, &volume) == name }) {
 			c.addWorkload(ctx, &pod)
 		}
 	}
@@ -74,7 +75,7 @@ func (c *collector) addWorkload(ctx context.Context, pod *corev1.Pod) {
 	}
 	for _, volume := range pod.Spec.Volumes {
 		use := &Use{Workload: workload, Volume: volume, Storage: &Storage{}}
-		if claim := ClaimName(pod, &volume); claim != "" {
+		if claim := mountpod.ClaimName(pod, &volume); claim != "" {
 			use.Storage = c.storage(ctx, claim)
 		} else if volume.CSI == nil {
 			continue

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 )
 
 // finding is what a check makes of one link. The zero value means that there is nothing to look at.
@@ -141,7 +143,7 @@ func (q *inquiry) ago(t time.Time) string {
 
 // onNode reports whether the volume should now be mounted on a node.
 func (q *inquiry) onNode() bool {
-	if q.pod == nil || q.Workload.Host == nil || finished(q.pod) {
+	if q.pod == nil || q.Workload.Host == nil || mountpod.Finished(q.pod) {
 		return false
 	}
 	// The kubelet leaves out a volume that no container mounts.

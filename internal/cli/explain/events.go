@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -115,7 +116,7 @@ func (q *inquiry) sinceMounting() []testimony {
 	}
 	for _, event := range q.events() {
 		found := pluginFinding(event.Reason, event.Message)
-		over := slices.Contains(lasting, event.Reason) && (finished(q.pod) || !mended.Before(view.EventTime(&event)))
+		over := slices.Contains(lasting, event.Reason) && (mountpod.Finished(q.pod) || !mended.Before(view.EventTime(&event)))
 		if slices.Contains(gravity, found.reason) && !over && q.now.Sub(view.EventTime(&event)) <= recent {
 			told = append(told, testimony{finding: found, link: LinkEngine, event: event})
 		}

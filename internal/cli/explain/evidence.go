@@ -12,6 +12,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -66,18 +67,6 @@ type Use struct {
 	Volume   corev1.Volume
 	Mount    view.Seen[v1alpha1.S3Mount]
 	MountPod view.Seen[corev1.Pod]
-}
-
-// ClaimName returns the name of the claim behind a pod's volume, or "" if it has none.
-func ClaimName(pod *corev1.Pod, v *corev1.Volume) string {
-	switch {
-	case v.PersistentVolumeClaim != nil:
-		return v.PersistentVolumeClaim.ClaimName
-	case v.Ephemeral != nil:
-		return pod.Name + "-" + v.Name
-	default:
-		return ""
-	}
 }
 
 // S3Uses returns the volumes to explain: all but those that are known to be another driver's.
@@ -138,14 +127,10 @@ func (s *Storage) bound() bool {
 	return s.Claim.Value != nil && s.Claim.Value.Status.Phase == corev1.ClaimBound
 }
 
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // leaving reports whether a deleted pod has ended and waits for its volumes to be unmounted. After
 // that the kubelet sets its grace period to zero, and only a finalizer can hold it.
 func leaving(pod *corev1.Pod) bool {
-	return finished(pod) && pod.Spec.NodeName != "" && pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
+	return mountpod.Finished(pod) && pod.Spec.NodeName != "" && pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
 }
 
 // started reports whether a container has run, which it does only once every volume is mounted.

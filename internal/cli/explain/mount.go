@@ -40,7 +40,7 @@ func (q *inquiry) checkPlugin() finding {
 	case !mountpod.Ready(plugin):
 		found = broken(reasonPluginDown, fmt.Sprintf("the node plugin %s on node %s is not ready: %s", plugin.Name, node, view.Trouble(plugin)),
 			fmt.Sprintf(`see "kubectl -n %s describe pod %s" and its log`, plugin.Namespace, plugin.Name))
-	case !view.Registered(host.CSINode.Value, q.evidence.Cluster.Value.Spec.DriverName):
+	case !mountpod.Registered(host.CSINode.Value, q.evidence.Cluster.Value.Spec.DriverName):
 		found = broken(reasonPluginDown, fmt.Sprintf("the node plugin %s is not registered with the kubelet of node %s", plugin.Name, node),
 			"check that spec.node.kubeletDir is the kubelet's root directory, and read the plugin's log")
 	default:
@@ -108,7 +108,7 @@ func (q *inquiry) checkEngine() finding {
 		return finding{state: Unread, detail: q.Workload.Events.Err.Error()}
 	case mount != nil:
 		return q.checkReportedEngine(mount)
-	case finished(q.pod):
+	case mountpod.Finished(q.pod):
 		return q.toldOr(LinkEngine, fine("no trouble was reported while the pod ran"))
 	case !q.onNode() || q.Mount.Missing():
 		return finding{}
@@ -140,7 +140,7 @@ func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 		return found
 	case status.Phase == v1alpha1.MountRepairing:
 		return broken("Repairing", "the engine has ended, and the mount is being repaired", "wait a few seconds; files that were open must be opened again")
-	case !q.published() && started(q.pod) && q.pod.DeletionTimestamp == nil && !finished(q.pod):
+	case !q.published() && started(q.pod) && q.pod.DeletionTimestamp == nil && !mountpod.Finished(q.pod):
 		return waiting("this driver has not mounted the volume for the running pod, so another may have")
 	case !q.published() && !started(q.pod) && status.Phase == v1alpha1.MountMounted:
 		return waiting("%s serves, and the kubelet has yet to ask for the volume; it tries every two minutes at most", mount.Spec.Source.Engine)

@@ -31,7 +31,7 @@ func (q *inquiry) checkPod() finding {
 		return broken("UserNamespace",
 			"the pod sets hostUsers: false, so its volumes must be ID-mapped mounts, which neither Mountpoint nor rclone can serve",
 			"remove hostUsers: false from the pod; on OpenShift, run it under restricted-v2, not restricted-v3")
-	case finished(pod):
+	case mountpod.Finished(pod):
 		return broken("PodRejected", fmt.Sprintf("the pod ended before it started (%s): %s", pod.Status.Reason, pod.Status.Message),
 			"remove that cause, and create the pod again")
 	case pod.Spec.NodeName == "":

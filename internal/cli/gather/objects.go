@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/explain"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/term"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -94,7 +94,7 @@ func (g *gatherer) addWorkloads(ctx context.Context, driverName string, claims m
 	each(ctx, g, &corev1.PodList{}, func(pod *corev1.Pod) {
 		uses := slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
 			return volume.CSI != nil && volume.CSI.Driver == driverName ||
-				claims[client.ObjectKey{Namespace: pod.Namespace, Name: explain.ClaimName(pod, &volume)}]
+				claims[client.ObjectKey{Namespace: pod.Namespace, Name: mountpod.ClaimName(pod, &volume)}]
 		})
 		if uses && !g.subjects[pod.UID] {
 			g.workloads[pod.UID] = true

@@ -148,7 +148,7 @@ func (r *Overview) addNodes(s *Snapshot) {
 		if plugin != nil {
 			entry.Plugin = plugin.Name
 		}
-		entry.Problem = nodeProblem(&node, plugin, view.Registered(csiNodes[node.Name], s.Cluster.Spec.DriverName), entry.Tainted)
+		entry.Problem = nodeProblem(&node, plugin, mountpod.Registered(csiNodes[node.Name], s.Cluster.Spec.DriverName), entry.Tainted)
 		entry.Ready = entry.Problem == ""
 		r.Nodes = append(r.Nodes, entry)
 		r.problem("node/"+node.Name, entry.Problem)

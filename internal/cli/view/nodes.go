@@ -7,17 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 )
-
-// Registered reports whether a node's kubelet knows the driver. csiNode may be nil.
-func Registered(csiNode *storagev1.CSINode, driverName string) bool {
-	return csiNode != nil && slices.ContainsFunc(csiNode.Spec.Drivers, func(driver storagev1.CSINodeDriver) bool {
-		return driver.Name == driverName
-	})
-}
 
 // PodOn returns the pod on a node, a ready one if there are several, or nil.
 func PodOn(pods []corev1.Pod, node string) *corev1.Pod {
