@@ -61,7 +61,8 @@ var _ = Describe("The quick start", func() {
 		store := testenv.NewS3(endpoint, string(keys.Data["AWS_ACCESS_KEY_ID"]), string(keys.Data["AWS_SECRET_ACCESS_KEY"]))
 		Expect(store.Buckets()).To(HaveLen(1))
 		bucket := store.Buckets()[0]
-		Expect(store.Get(bucket, "data/hello.txt")).To(BeEquivalentTo("Hello from a bucket\n"))
+		// rclone uploads a file after its close has returned.
+		Eventually(store.Get).WithArguments(bucket, "data/hello.txt").Should(BeEquivalentTo("Hello from a bucket\n"))
 		anonymous, err := http.Get(endpoint + "/" + bucket + "/data/hello.txt")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(anonymous.Body.Close()).To(Succeed())
