@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/component-helpers/storage/ephemeral"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -162,14 +161,10 @@ func (s *search) pods(ctx context.Context) error {
 
 func (s *search) usesDriver(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			return s.claims.Has(types.NamespacedName{Namespace: pod.Namespace, Name: volume.PersistentVolumeClaim.ClaimName})
-		case volume.Ephemeral != nil:
-			return s.claims.Has(types.NamespacedName{Namespace: pod.Namespace, Name: ephemeral.VolumeClaimName(pod, &volume)})
-		default:
-			return volume.CSI != nil && volume.CSI.Driver == s.spec.DriverName
+		if claim := mountpod.ClaimName(pod, &volume); claim != "" {
+			return s.claims.Has(types.NamespacedName{Namespace: pod.Namespace, Name: claim})
 		}
+		return volume.CSI != nil && volume.CSI.Driver == s.spec.DriverName
 	})
 }
 
