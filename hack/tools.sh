@@ -4,7 +4,7 @@
 #   tools.sh envtest    the folder of etcd, kube-apiserver and kubectl: KUBEBUILDER_ASSETS if set,
 #                       else from conda-forge if there is a conda client, else from setup-envtest
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
-#   tools.sh weed | rclone | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
+#   tools.sh weed | rclone | minio | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
 #   tools.sh conda      the conda client; fails if there is none
 #
 # Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
@@ -114,6 +114,7 @@ case ${1:-} in
   envtest | cluster | helm) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
   rclone) s3_program rclone "$RCLONE_VERSION" ;;
+  minio) dir=$(conda_env minio-server="$MINIO_VERSION"); echo "$dir/minio" ;;
   prometheus | promtool) prometheus_program "$1" ;;
   golangci-lint) linter golangci-lint "$GOLANGCI_LINT_VERSION" ;;
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;

@@ -77,17 +77,9 @@ type Engine struct {
 	killedFor string
 }
 
-// Program names the executable of an engine.
-func Program(engine v1alpha1.Engine) string {
-	if engine == v1alpha1.EngineRclone {
-		return "rclone"
-	}
-	return "mount-s3"
-}
-
 // Start runs the volume's engine, found on PATH. The caller still has to close fuse.
 func Start(config Config, fuse *os.File) (*Engine, error) {
-	e := &Engine{config: config, program: Program(config.Volume.Engine), ready: make(chan struct{})}
+	e := &Engine{config: config, program: volume.Traits(config.Volume.Engine).Program, ready: make(chan struct{})}
 	e.markReady = sync.OnceFunc(func() { close(e.ready) })
 	path, err := exec.LookPath(e.program)
 	if err != nil {

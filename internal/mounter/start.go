@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // mount-s3 retries an absent store for half a minute, and should go on doing so once it serves.
@@ -35,8 +35,8 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 	}
 	config := s.engineConfig()
 	config.Region = s.network.settings.bucketRegion
-	if s.volume.Engine == v1alpha1.EngineRclone {
-		// rclone mounts whatever is wrong, and would send its queued uploads there.
+	if volume.Traits(s.volume.Engine).MountsBlindly {
+		// The engine would mount whatever is wrong, and send its queued uploads there.
 		if <-probe.start(ctx); probe.err != nil {
 			return nil, failed(probe.explain(""))
 		}
@@ -58,7 +58,7 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 }
 
 func (s *session) awaitReady(ctx context.Context, running *engine.Engine, probe *probe) error {
-	program := engine.Program(s.volume.Engine)
+	program := volume.Traits(s.volume.Engine).Program
 	begun := time.Now()
 	slow, timeout := time.After(probeAfter), time.After(startTimeout)
 	var probed <-chan struct{}

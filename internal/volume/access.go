@@ -3,8 +3,6 @@ package volume
 import (
 	"errors"
 	"io/fs"
-
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 )
 
 // Access says who owns the files and who gets in.
@@ -24,15 +22,15 @@ func (p *parser) access() error {
 	}
 	p.options.take("allow-root")
 	a.AllowOther = p.options.takeFlag("allow-other") || a.AllowOther
-	mountpoint := p.volume.Engine == v1alpha1.EngineMountpoint
+	refusesRoot := Traits(p.volume.Engine).refusesRoot
 	if uid, ok := p.options.takeNumber("uid", 10); ok {
-		if uid == 0 && mountpoint {
+		if uid == 0 && refusesRoot {
 			return errors.New(`mount option "uid" cannot be 0 under Mountpoint; remove it, as root has access in any case`)
 		}
 		a.UID = &uid
 	}
 	if gid, ok := p.options.takeNumber("gid", 10); ok {
-		if gid == 0 && mountpoint {
+		if gid == 0 && refusesRoot {
 			return errors.New(`mount option "gid" cannot be 0 under Mountpoint; remove it, and set fsGroup: 0 on the pod`)
 		}
 		a.GID = &gid

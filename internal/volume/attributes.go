@@ -10,7 +10,6 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -165,12 +164,6 @@ func (p *parser) choice(name string, choices ...string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("attribute %q is %q; use %s", name, value, strings.Join(choices, " or "))
-}
-
-func (p *parser) engine() error {
-	engine, err := p.choice(AttributeEngine, string(v1alpha1.EngineMountpoint), string(v1alpha1.EngineRclone))
-	p.volume.Engine = cmp.Or(v1alpha1.Engine(engine), p.source.Engine, v1alpha1.EngineMountpoint)
-	return err
 }
 
 func (p *parser) identity() error {

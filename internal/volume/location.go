@@ -173,7 +173,7 @@ func (p *parser) storeGuard() error {
 			return fmt.Errorf(`attribute %q is %q; use "true" or "false"`, AttributeStoreGuard, value)
 		}
 	}
-	v.StoreGuard = wanted && v.Engine == v1alpha1.EngineMountpoint && !v.ReadOnly && !v.OnAWS()
+	v.StoreGuard = wanted && Traits(v.Engine).NeedsGuard && !v.ReadOnly && !v.OnAWS()
 	if v.StoreGuard && p.options.Has("bind") {
 		return fmt.Errorf(`mount option "bind" cannot work with the store guard, which the engine reaches on loopback; remove it, or set the attribute %s: "false"`, AttributeStoreGuard)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/workload/data"
 )
 
@@ -27,7 +28,7 @@ type Loss struct{ Created, Lost time.Time }
 // succeeded. rclone promises the files of a pod that ended cleanly on a mount pod that was not lost.
 func (w Writer) Promised(engine v1alpha1.Engine) []data.Ack {
 	acks := data.ParseAcks(w.Log)
-	if engine == v1alpha1.EngineMountpoint {
+	if !volume.Traits(engine).QueuesWrites {
 		return slices.DeleteFunc(acks, func(ack data.Ack) bool { return !ack.Synced })
 	}
 	_, rest, _ := strings.Cut(w.Log, data.End)
