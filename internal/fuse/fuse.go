@@ -1,7 +1,12 @@
 // Package fuse makes, binds, probes and removes FUSE mounts on the node. It serves none.
+//
+// On a node with an audit rule, every path look-up but umount's asks the file system for an
+// extended attribute, and so waits for the engine. Only Probe may touch a new connection's path.
+// Once it has returned, the kernel no longer asks.
 package fuse
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -20,6 +26,7 @@ const (
 
 // Mount mounts a new connection at dir, which it creates. It returns the descriptor for the
 // engine, and the connection's device number. Access blocks until an engine serves the descriptor.
+// No other mount may have the same source.
 func Mount(source, dir string, readOnly bool) (*os.File, uint64, error) {
 	// Not os.OpenFile, which would hand the engine a non-blocking descriptor.
 	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
@@ -46,11 +53,11 @@ func mount(fd int, source, dir string, readOnly bool) (uint64, error) {
 	if err := unix.Mount(source, dir, "fuse", flags(readOnly), options); err != nil {
 		return 0, &os.PathError{Op: "mount", Path: dir, Err: err}
 	}
-	var stat unix.Statx_t
-	if err := unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &stat); err != nil {
-		return 0, &os.PathError{Op: "statx", Path: dir, Err: err}
+	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Source != source, m.Source == source })
+	if len(mounts) == 0 {
+		return 0, fmt.Errorf("finding %s in the mount table: %w", dir, cmp.Or(err, errNotMounted))
 	}
-	return unix.Mkdev(stat.Dev_major, stat.Dev_minor), nil
+	return unix.Mkdev(uint32(mounts[0].Major), uint32(mounts[0].Minor)), nil //nolint:gosec // The kernel prints both from 32 bits.
 }
 
 func flags(readOnly bool) uintptr {
@@ -90,6 +97,9 @@ var errNotMounted = errors.New("nothing is mounted there")
 // Probe asks the engine a question that the kernel cannot answer from its cache and that needs no
 // call to S3. It blocks while the engine is starting or frozen.
 func Probe(dir string) error {
+	// Both engines answer that they have no extended attributes, which the kernel remembers. So an
+	// audit rule that is added later cannot make a look-up wait for an engine that has frozen since.
+	_, _ = unix.Getxattr(dir, "security.capability", nil)
 	for {
 		var stat unix.Statfs_t
 		err := unix.Statfs(dir, &stat)
@@ -108,7 +118,7 @@ func IsDead(err error) bool {
 		errors.Is(err, errNotMounted)
 }
 
-// Bind mounts the connection at dir on target, which it creates.
+// Bind mounts the connection at dir on target, which it creates. Probe must have answered for dir.
 //
 // It goes by way of a private mount, for two reasons. A remount does not propagate to the node,
 // so the flags must be right before the bind that does. And were targets peers of dir, a layer

@@ -23,7 +23,7 @@ func (h *Host) InUse(device uint64) (bool, error) {
 			links = append(links, pid+"/fd/"+fd)
 		}
 		for _, link := range links {
-			// With an empty mask and DONT_SYNC, no file system is asked, so none can hang this.
+			// With an empty mask and DONT_SYNC, no file system is asked. Audit may ask one, but not ours: see fuse.Probe.
 			var stat unix.Statx_t
 			if unix.Statx(h.proc, link, unix.AT_STATX_DONT_SYNC, 0, &stat) == nil && unix.Mkdev(stat.Dev_major, stat.Dev_minor) == device {
 				return true, nil
