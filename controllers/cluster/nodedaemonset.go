@@ -118,7 +118,7 @@ func (p *pass) explainRollout(ctx context.Context, daemonSet *appsv1.DaemonSet, 
 		status.NumberReady, status.DesiredNumberScheduled, status.UpdatedNumberScheduled))
 	pending := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodPending })
 	if result.reason == reasonProgressing && pending >= 0 {
-		// The likely cause is a kubeletDir that the node does not have.
+		// The likely cause is a kubeletDir that the node does not have, or a missing /dev/fuse.
 		if message, err := p.latestEvent(ctx, &pods[pending], "FailedMount", time.Time{}); err != nil || message != "" {
 			return waiting("VolumeFailed", "%s Pod %s: %s", result.message, pods[pending].Name, message), err
 		}

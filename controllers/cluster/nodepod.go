@@ -33,6 +33,11 @@ func nodeObject(config Config, spec *v1alpha1.MountpointClusterSpec) *appsv1.Dae
 	// At the same path as on the node, since the kubelet names targets by their paths there.
 	addVolume(pod, corev1.VolumeMount{Name: "kubelet", MountPath: kubeletDir, MountPropagation: new(corev1.MountPropagationBidirectional)}, hostDirectory(kubeletDir))
 	addVolume(pod, corev1.VolumeMount{Name: "proc", MountPath: names.HostProc}, hostDirectory("/proc"))
+	// The device that a runtime makes in a container has that container's SELinux label, and the kernel
+	// would not pass its descriptor on to a mount pod. The path stays the same, since mount-s3 checks it.
+	const fuseDevice = "/dev/fuse"
+	addVolume(pod, corev1.VolumeMount{Name: "fuse", MountPath: fuseDevice},
+		corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: fuseDevice, Type: new(corev1.HostPathCharDev)}})
 
 	const nodeName = "MOUNTPOINT_NODE_NAME"
 	main := &pod.Containers[0]

@@ -124,6 +124,8 @@ var _ = Describe("The operands", func() {
 		Expect(plugin.Spec.Containers[0].Args).To(ContainElement("--kubelet-dir=" + dir))
 		Expect(plugin.Spec.Containers[0].VolumeMounts).To(ContainElement(corev1.VolumeMount{Name: "kubelet", MountPath: dir, MountPropagation: new(corev1.MountPropagationBidirectional)}))
 		Expect(plugin.Spec.Volumes[2].HostPath.Path).To(Equal(dir))
+		Expect(plugin.Spec.Volumes).To(ContainElement(HaveField("HostPath", Equal(&corev1.HostPathVolumeSource{Path: "/dev/fuse", Type: new(corev1.HostPathCharDev)}))))
+		Expect(plugin.Spec.Containers[0].VolumeMounts).To(ContainElement(corev1.VolumeMount{Name: "fuse", MountPath: "/dev/fuse"}))
 		Expect(get(theSpares()).Spec.Template.Spec.NodeSelector).To(HaveKeyWithValue("pool", "s3"))
 		Expect(get(&corev1.Namespace{ObjectMeta: named("", mountsHome)}).Labels).To(HaveKeyWithValue("pod-security.kubernetes.io/enforce", "privileged"))
 
