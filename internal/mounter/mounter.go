@@ -3,6 +3,7 @@
 package mounter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,6 +58,8 @@ type mounter struct {
 type received struct {
 	protocol.Request
 	fuse *os.File
+	// dropped is why a Mount has no descriptor, if the kernel told.
+	dropped error
 }
 
 // Run serves the socket until the plugin releases the mounter. The end of ctx is a request to
@@ -137,7 +140,7 @@ func (m *mounter) abandoned(idle time.Duration) bool {
 func (m *mounter) handle(request received) {
 	switch {
 	case request.Mount != nil:
-		m.mount(*request.Mount, request.fuse)
+		m.mount(*request.Mount, request.fuse, request.dropped)
 	case request.Credentials != nil && m.current != nil:
 		m.current.signIn.update(*request.Credentials)
 	case request.Ask != 0 && m.current != nil:
@@ -150,8 +153,8 @@ func (m *mounter) handle(request received) {
 	}
 }
 
-func (m *mounter) mount(mount protocol.Mount, fuse *os.File) {
-	err := errors.New("the node plugin sent no FUSE descriptor")
+func (m *mounter) mount(mount protocol.Mount, fuse *os.File, dropped error) {
+	err := cmp.Or(dropped, errors.New("the node plugin sent no FUSE descriptor"))
 	if fuse != nil {
 		err = m.memory.claim(mount.Key)
 	}
@@ -182,14 +185,14 @@ func (m *mounter) receive(ctx context.Context, conn *protocol.Conn) {
 	defer m.reporter.detach(conn)
 	for {
 		request, fuse, err := conn.ReadRequest()
-		if err != nil {
+		if err != nil && !errors.Is(err, protocol.ErrDescriptorDropped) {
 			if !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 				m.config.Log.Info("Dropped the node plugin's connection", "reason", err.Error())
 			}
 			return
 		}
 		select {
-		case m.requests <- received{Request: request, fuse: fuse}:
+		case m.requests <- received{Request: request, fuse: fuse, dropped: err}:
 		case <-ctx.Done():
 			_ = fuse.Close()
 			return

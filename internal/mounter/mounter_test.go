@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -100,6 +101,21 @@ var _ = Describe("A mounter", func() {
 		start()
 		Expect(mount("b").Exit.Cause).To(ContainSubstring("belongs to mount a"))
 		Expect(mount("a").Exit.Cause).NotTo(ContainSubstring("belongs"))
+		release()
+	})
+
+	It("says that the kernel dropped a descriptor, and takes the next", func() {
+		start()
+		// At the limit of open files the kernel drops a descriptor as it does for SELinux.
+		var limit syscall.Rlimit
+		Expect(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)).To(Succeed())
+		DeferCleanup(syscall.Setrlimit, syscall.RLIMIT_NOFILE, &limit)
+		Expect(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})).To(Succeed())
+		Expect(conn.SendRequest(protocol.Request{Mount: &protocol.Mount{Key: "a", Connection: "dropped"}}, os.Stdin)).To(Succeed())
+		Expect(next()).To(And(HaveField("Connection", "dropped"), HaveField("Exit.Cause", protocol.ErrDescriptorDropped.Error())))
+
+		Expect(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)).To(Succeed())
+		Expect(mount("a").Exit.Cause).To(HavePrefix("no credentials are configured"))
 		release()
 	})
 

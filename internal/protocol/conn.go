@@ -27,8 +27,12 @@ const (
 // ErrVersion means that the peer speaks another version of the protocol.
 var ErrVersion = errors.New("unsupported protocol version")
 
+// ErrDescriptorDropped means that the kernel did not deliver a Mount's descriptor.
+var ErrDescriptorDropped = errors.New("the kernel dropped the FUSE descriptor on its way to the mount pod, most likely because SELinux denied it; " +
+	`run "ausearch -m avc" on the node, and check that the node plugin's pod has the node's /dev/fuse as a hostPath volume`)
+
 // Conn is either end of a connection. Any number of goroutines can send, and one can read.
-// After an error it is of no further use.
+// After any error but ErrDescriptorDropped it is of no further use.
 type Conn struct {
 	socket  *net.UnixConn
 	sending sync.Mutex
@@ -36,6 +40,7 @@ type Conn struct {
 
 	fileMu sync.Mutex
 	// files are descriptors whose Mounts have not been read yet. One read can end a Mount and start the next.
+	// A nil stands for one that the kernel dropped.
 	files  []*os.File
 	closed bool
 }
@@ -107,6 +112,7 @@ func (c *Conn) send(line []byte, limit int, rights []byte) error {
 }
 
 // ReadRequest waits for a request. The file is the descriptor sent with a Mount, and otherwise nil.
+// With ErrDescriptorDropped it still returns the request.
 func (c *Conn) ReadRequest() (Request, *os.File, error) {
 	line, err := c.readLine(maxRequest, true)
 	if err != nil {
@@ -123,7 +129,9 @@ func (c *Conn) ReadRequest() (Request, *os.File, error) {
 		return request, nil, nil
 	}
 	file := c.files[0]
-	c.files = c.files[1:]
+	if c.files = c.files[1:]; file == nil {
+		return request, nil, ErrDescriptorDropped
+	}
 	return request, file, nil
 }
 
@@ -175,9 +183,11 @@ func (c *Conn) fill(keepFile bool) error {
 		control = make([]byte, unix.CmsgSpace(4))
 	}
 	data := make([]byte, readSize)
-	n, controlLen, _, _, err := c.socket.ReadMsgUnix(data, control)
+	n, controlLen, flags, _, err := c.socket.ReadMsgUnix(data, control)
 	if controlLen > 0 {
-		c.keep(control[:controlLen])
+		c.keep(descriptors(control[:controlLen])...)
+	} else if keepFile && flags&unix.MSG_CTRUNC != 0 {
+		c.keep(nil)
 	}
 	if errors.Is(err, io.EOF) || err == nil && n == 0 {
 		return io.EOF
@@ -189,18 +199,25 @@ func (c *Conn) fill(keepFile bool) error {
 	return nil
 }
 
-func (c *Conn) keep(control []byte) {
-	c.fileMu.Lock()
-	defer c.fileMu.Unlock()
+func descriptors(control []byte) (files []*os.File) {
 	messages, _ := unix.ParseSocketControlMessage(control)
 	for i := range messages {
 		fds, _ := unix.ParseUnixRights(&messages[i])
 		for _, fd := range fds {
-			if c.closed || len(c.files) == maxFiles {
-				_ = unix.Close(fd)
-				continue
-			}
-			c.files = append(c.files, os.NewFile(uintptr(fd), "/dev/fuse"))
+			files = append(files, os.NewFile(uintptr(fd), "/dev/fuse"))
 		}
+	}
+	return files
+}
+
+func (c *Conn) keep(files ...*os.File) {
+	c.fileMu.Lock()
+	defer c.fileMu.Unlock()
+	for _, file := range files {
+		if c.closed || len(c.files) == maxFiles {
+			_ = file.Close()
+			continue
+		}
+		c.files = append(c.files, file)
 	}
 }
