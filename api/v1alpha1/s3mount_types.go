@@ -245,6 +245,20 @@ type S3MountStatus struct {
 	// +optional
 	ReleasedPod types.UID `json:"releasedPod,omitempty"`
 
+	// HeldPods are the mount pods whose disks hold, or may hold, files that are not in the store yet.
+	// The controller neither replaces nor deletes them.
+	// +optional
+	// +listType=map
+	// +listMapKey=uid
+	HeldPods []HeldPod `json:"heldPods,omitempty"`
+
+	// Losses are the last times that written data did not reach the store, or may not have. They
+	// keep the S3Mount for a week, or until the annotation mountpoint-operator.io/losses-seen gives a later time.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=10
+	Losses []Loss `json:"losses,omitempty"`
+
 	// Identity describes the credentials in use, without their values.
 	// +optional
 	Identity string `json:"identity,omitempty"`
@@ -294,7 +308,7 @@ func (s *S3MountStatus) InUse() bool {
 	case MountMounted, MountUnresponsive, MountRepairing, MountDraining:
 		return true
 	default:
-		return len(s.Published) > 0
+		return len(s.Published) > 0 || len(s.HeldPods) > 0
 	}
 }
 

@@ -334,6 +334,29 @@ spec:
           status:
             description: Status is what the node's plugin reports.
             properties:
+              heldPods:
+                description: |-
+                  HeldPods are the mount pods whose disks hold, or may hold, files that are not in the store yet.
+                  The controller neither replaces nor deletes them.
+                items:
+                  description: HeldPod is a mount pod that must stay for the files
+                    on its disk.
+                  properties:
+                    name:
+                      description: Name is the pod's name.
+                      type: string
+                    uid:
+                      description: UID is the pod's UID.
+                      pattern: ^[0-9a-f-]{36}$
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - uid
+                x-kubernetes-list-type: map
               identity:
                 description: Identity describes the credentials in use, without their
                   values.
@@ -364,6 +387,35 @@ spec:
                 description: LiveUpgradeBlocker says why the mount cannot be upgraded
                   under running workloads, if so.
                 type: string
+              losses:
+                description: |-
+                  Losses are the last times that written data did not reach the store, or may not have. They
+                  keep the S3Mount for a week, or until the annotation mountpoint-operator.io/losses-seen gives a later time.
+                items:
+                  description: Loss is written data that did not reach the store,
+                    or may not have.
+                  properties:
+                    files:
+                      description: Files are some of the files concerned, where the
+                        engine could tell.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    message:
+                      description: Message says what happened, and what to do.
+                      type: string
+                    time:
+                      description: Time is when it was noticed.
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - time
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
               message:
                 description: Message gives the trouble's cause and fix.
                 type: string

@@ -12,6 +12,7 @@ const (
 	ReasonEngineCrashLoop    = "EngineCrashLoop"
 	ReasonEngineUnresponsive = "EngineUnresponsive"
 	ReasonUploadsLost        = "UploadsLost"
+	ReasonUploadsPending     = "UploadsPending"
 	ReasonOperationRefused   = "OperationRefused"
 	ReasonEmptyPrefix        = "EmptyPrefix"
 	ReasonCredentialsProblem = "CredentialsProblem"
