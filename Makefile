@@ -79,6 +79,7 @@ demo-down: ## Stop that cluster and delete its state.
 .PHONY: test-e2e
 test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, long ones too.
 	hack/tools.sh prometheus >/dev/null # The suite has no network to fetch it from.
+	hack/tools.sh released >/dev/null # Nor the modules of this.
 	for engine in $(ENGINES); do \
 		ENGINE=$$engine $(GINKGO) --procs=$(PROCS) --timeout=4h --fail-on-empty --silence-skips --label-filter="$$LABELS" \
 			$${FOCUS:+--focus="$$FOCUS"} $(FILE:%=--focus-file=%) $(GINKGOFLAGS) ./test/e2e; \

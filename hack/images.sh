@@ -5,6 +5,9 @@
 #                         mount-s3 if that is on PATH or named in MOUNT_S3.
 #   bin/images/workload   localhost/workload:dev, with busybox and test/workload.
 #
+# `images.sh released` builds only bin/images/released: localhost/mountpoint-operator:released,
+# with the same engines and the released binary.
+#
 # A layer is packed again only when its files have changed.
 set -euo pipefail
 hack=$(dirname "$(readlink -f "$0")")
@@ -19,7 +22,7 @@ fi
 rclone=$("$hack/tools.sh" rclone)
 
 cd "$hack/.."
-mkdir -p bin/images/{operator,workload}
+mkdir -p bin/images/{operator,workload,released}
 exec 9>bin/images/lock
 flock 9
 
@@ -43,15 +46,24 @@ fill_engines() {
   printf '%s\n' root:x:0:0::/:/bin/false nonroot:x:65532:65532::/:/bin/false >"$1/etc/passwd"
   install -d -m 1777 "$1/tmp"
 }
-fill_operator() { add_program "$1" bin/mountpoint-operator usr/local/bin/mountpoint-operator; }
+fill_operator() { add_program "$1" "$operator" usr/local/bin/mountpoint-operator; }
 fill_workload() { add_busybox "$1" && add_program "$1" bin/workload usr/local/bin/workload; }
 
-hack/build.sh -o bin/ . ./test/workload
+operator_image() { # operator_image DIR "NAME..."
+  layer "$1/engines.tar" fill_engines "$rclone" ${mount_s3:+"$mount_s3"}
+  layer "$1/operator.tar" fill_operator "$operator"
+  write_manifest "$1" "$2" '"User": "65532:65532", "Entrypoint": ["mountpoint-operator"]' engines.tar operator.tar
+}
 
-layer bin/images/operator/engines.tar fill_engines "$rclone" ${mount_s3:+"$mount_s3"}
-layer bin/images/operator/operator.tar fill_operator bin/mountpoint-operator
-write_manifest bin/images/operator "localhost/mountpoint-operator:dev localhost/mountpoint-operator:next" \
-  '"User": "65532:65532", "Entrypoint": ["mountpoint-operator"]' engines.tar operator.tar
+if [[ ${1:-} == released ]]; then
+  operator=$("$hack/tools.sh" released)
+  operator_image bin/images/released localhost/mountpoint-operator:released
+  exit
+fi
+
+hack/build.sh -o bin/ . ./test/workload
+operator=bin/mountpoint-operator
+operator_image bin/images/operator "localhost/mountpoint-operator:dev localhost/mountpoint-operator:next"
 
 layer bin/images/workload/workload.tar fill_workload bin/workload "$(command -v busybox)"
 write_manifest bin/images/workload localhost/workload:dev '"Cmd": ["workload", "idle"]' workload.tar

@@ -5,6 +5,7 @@
 #                       else from conda-forge if there is a conda client, else from setup-envtest
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
 #   tools.sh weed | rclone | minio | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
+#   tools.sh released   the released mountpoint-operator, built from this repository's history
 #   tools.sh conda      the conda client; fails if there is none
 #
 # Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
@@ -110,8 +111,25 @@ helm() {
   fi
 }
 
+released() {
+  local dir=$cache/released-$RELEASED_COMMIT
+  mkdir -p "$dir"
+  (
+    flock 9
+    [[ ! -e $dir/complete ]] || exit 0
+    git -C "$hack" cat-file -e "$RELEASED_COMMIT" ||
+      { echo "tools: this clone lacks the released commit $RELEASED_COMMIT; run 'git fetch --unshallow'" >&2; exit 1; }
+    echo "tools: building commit $RELEASED_COMMIT in $dir" >&2
+    git -C "$hack/.." archive "$RELEASED_COMMIT" | tar -x -C "$dir"
+    cd "$dir"
+    hack/build.sh -buildvcs=false -o mountpoint-operator . >&2
+    touch complete
+  ) 9>"$dir.lock"
+  echo "$dir/mountpoint-operator"
+}
+
 case ${1:-} in
-  envtest | cluster | helm) "$1" ;;
+  envtest | cluster | helm | released) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
   rclone) s3_program rclone "$RCLONE_VERSION" ;;
   minio) dir=$(conda_env minio-server="$MINIO_VERSION"); echo "$dir/minio" ;;
@@ -120,5 +138,5 @@ case ${1:-} in
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
   actionlint) linter actionlint "$ACTIONLINT_VERSION" ;;
   conda) conda_client ;;
-  *) sed -n '2,10s/^# \?//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,11s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

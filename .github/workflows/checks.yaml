@@ -16,7 +16,7 @@ jobs:
     timeout-minutes: 60
     steps:
     - uses: actions/checkout@v5
-      with: {persist-credentials: false}
+      with: {persist-credentials: false, fetch-depth: 0} # The upgrade spec builds the released commit.
     - uses: ./.github/actions/set-up
     - run: sudo env "PATH=$PATH" "HOME=$HOME" .ci/run
 
@@ -26,7 +26,7 @@ jobs:
     timeout-minutes: 60
     steps:
     - uses: actions/checkout@v5
-      with: {persist-credentials: false}
+      with: {persist-credentials: false, fetch-depth: 0} # The upgrade spec builds the released commit.
     - uses: ./.github/actions/set-up
     - run: make image IMG=localhost/mountpoint-operator:dev
     - run: docker save --output "$RUNNER_TEMP/image.tar" localhost/mountpoint-operator:dev

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,12 +86,14 @@ func (f *Framework) startCluster(options ClusterOptions) {
 	up.Env = append(append(os.Environ(), "CLUSTER_IN_THIS_NETWORK=1"), options.environment()...)
 	mustRun(up)
 	f.LoadImage(testenv.RepoPath("bin", "images", "workload"))
-	if imageArchive() == "" {
-		f.LoadImage(testenv.RepoPath("bin", "images", "operator"))
-	} else {
-		loaded := f.LoadImage(imageArchive())
-		Expect(loaded).NotTo(BeEmpty(), "%s holds no named image", imageArchive())
-		for _, name := range slices.DeleteFunc([]string{Image, NextImage}, func(name string) bool { return name == loaded[0] }) {
+	image := cmp.Or(imageArchive(), testenv.RepoPath("bin", "images", "operator"))
+	if testRelease() {
+		image = releasedImageFolder()
+	}
+	loaded := f.LoadImage(image)
+	Expect(loaded).NotTo(BeEmpty(), "%s holds no named image", image)
+	for _, name := range []string{Image, NextImage} {
+		if !slices.Contains(loaded, name) {
 			f.TagImage(loaded[0], name)
 		}
 	}

@@ -107,6 +107,9 @@ func (f *Framework) beforeSuite() {
 	if imageArchive() == "" {
 		Expect(Engines()).To(ContainElement(Engine()), "ENGINE must be rclone, or mountpoint with mount-s3 on PATH or in MOUNT_S3")
 	}
+	if testRelease() {
+		f.Binary = testenv.Program("released")
+	}
 	f.state = os.Getenv("CLUSTER_STATE")
 	f.Kubeconfig = filepath.Join(f.state, "admin.kubeconfig")
 	GinkgoT().Setenv("KUBECONFIG", f.Kubeconfig)

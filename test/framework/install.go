@@ -56,7 +56,12 @@ func (f *Framework) DriverSecret(namespace string) *corev1.Secret {
 // Secret. It creates no MountpointCluster, and does not wait for the operator's pod.
 func (f *Framework) InstallOperator(image, namespace string) {
 	GinkgoHelper()
-	f.Apply(f.manifests(image, namespace), "--force-conflicts")
+	f.installManifests(manifests(f.Binary, image, namespace), namespace)
+}
+
+func (f *Framework) installManifests(text, namespace string) {
+	GinkgoHelper()
+	f.Apply(text, "--force-conflicts")
 	Expect(client.IgnoreAlreadyExists(f.Client.Create(background, f.DriverSecret(namespace)))).To(Succeed())
 	Eventually(func() error {
 		return errors.Join(f.Client.List(background, &v1alpha1.MountpointClusterList{}), f.Client.List(background, &v1alpha1.S3MountList{}))
@@ -71,6 +76,18 @@ func (f *Framework) Install(cluster *v1alpha1.MountpointCluster) {
 	Expect(f.Client.Create(background, cluster)).To(Succeed())
 	f.WaitReady()
 }
+
+// InstallRelease is Install with the released binary and its manifests. InstallOperator upgrades it.
+func (f *Framework) InstallRelease(cluster *v1alpha1.MountpointCluster) {
+	GinkgoHelper()
+	mustRun(exec.Command(testenv.RepoPath("hack", "images.sh"), "released"))
+	f.LoadImage(releasedImageFolder())
+	f.installManifests(manifests(testenv.Program("released"), ReleasedImage, OperatorNamespace), OperatorNamespace)
+	Expect(f.Client.Create(background, cluster)).To(Succeed())
+	f.WaitReady()
+}
+
+func releasedImageFolder() string { return testenv.RepoPath("bin", "images", "released") }
 
 func (f *Framework) installDefault() {
 	GinkgoHelper()
@@ -88,13 +105,13 @@ func (f *Framework) Uninstall(namespace string) {
 	f.DiscardCluster()
 	f.Delete(f.DefaultCluster())
 	cmd := exec.Command("kubectl", "delete", "--ignore-not-found", "--timeout", Timeout.String(), "-f", "-")
-	cmd.Stdin = strings.NewReader(f.manifests(Image, namespace))
+	cmd.Stdin = strings.NewReader(manifests(f.Binary, Image, namespace))
 	mustRun(cmd)
 }
 
-func (f *Framework) manifests(image, namespace string) string {
+func manifests(binary, image, namespace string) string {
 	GinkgoHelper()
-	return mustRun(exec.Command(f.Binary, "manifests", "--image", image, "--namespace", namespace))
+	return mustRun(exec.Command(binary, "manifests", "--image", image, "--namespace", namespace))
 }
 
 func operatorDeployment() *appsv1.Deployment {

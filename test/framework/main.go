@@ -54,6 +54,11 @@ func runOutside(suite string) error {
 	if err := script("images.sh"); err != nil {
 		return err
 	}
+	if testRelease() {
+		if err := script("images.sh", "released"); err != nil {
+			return err
+		}
+	}
 
 	scratch, err := os.MkdirTemp("", "framework")
 	if err != nil {

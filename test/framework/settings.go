@@ -17,6 +17,9 @@ const (
 	WorkloadImage = "localhost/workload:dev"
 )
 
+// ReleasedImage holds the release that hack/versions.env names. InstallRelease loads it.
+const ReleasedImage = "localhost/mountpoint-operator:released"
+
 // Labels of specs.
 var (
 	// Long leaves a spec to `make test-e2e-long`.
@@ -47,6 +50,9 @@ func Engine() v1alpha1.Engine {
 
 // imageArchive is an archive with an image to test in place of the one built from the checkout.
 func imageArchive() string { return os.Getenv("IMAGE_ARCHIVE") }
+
+// testRelease says to test the released binary in place of the one built from the checkout.
+func testRelease() bool { return os.Getenv("RELEASED") != "" }
 
 // keepCluster says to leave the cluster up, and as it is after the first failure.
 func keepCluster() bool { return os.Getenv("KEEP") != "" }
