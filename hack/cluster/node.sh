@@ -100,6 +100,7 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+failCgroupV1: false # From 1.35 on, a kubelet would refuse to start on a machine with cgroup v1.
 failSwapOn: false
 oomScoreAdj: 0
 resolvConf: ""
