@@ -16,7 +16,8 @@ jobs:
     timeout-minutes: 60
     steps:
     - uses: actions/checkout@v5
-      with: {persist-credentials: false, fetch-depth: 0} # The upgrade spec builds the released commit.
+      # The upgrade spec builds the previous release from the history.
+      with: {persist-credentials: false, fetch-depth: 0}
     - uses: ./.github/actions/set-up
     - run: sudo env "PATH=$PATH" "HOME=$HOME" .ci/run
 
@@ -26,7 +27,7 @@ jobs:
     timeout-minutes: 60
     steps:
     - uses: actions/checkout@v5
-      with: {persist-credentials: false, fetch-depth: 0} # The upgrade spec builds the released commit.
+      with: {persist-credentials: false, fetch-depth: 0}
     - uses: ./.github/actions/set-up
     - run: make image IMG=localhost/mountpoint-operator:dev
     - run: docker save --output "$RUNNER_TEMP/image.tar" localhost/mountpoint-operator:dev

@@ -12,8 +12,11 @@ jobs:
   checks:
     uses: ./.github/workflows/checks.yaml
 
+  extended:
+    uses: ./.github/workflows/extended.yaml
+
   release:
-    needs: checks
+    needs: [checks, extended]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
