@@ -18,6 +18,7 @@ const (
 	ReasonProvisioningSucceeded = "ProvisioningSucceeded"
 	ReasonProvisioningFailed    = "ProvisioningFailed"
 	ReasonProvisioningWarning   = "ProvisioningWarning"
+	ReasonWaitingForPopulator   = "WaitingForPopulator"
 	ReasonCleanupFailed         = "ProvisioningCleanupFailed"
 	ReasonResized               = "VolumeResizeSuccessful"
 	ReasonReclaimWaiting        = "VolumeDeleteWaiting"

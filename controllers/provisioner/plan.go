@@ -29,6 +29,16 @@ func waitsForConsumer(claim *corev1.PersistentVolumeClaim, source *storagev1.Sto
 		claim.Annotations[storagehelpers.AnnSelectedNode] == ""
 }
 
+// populatorKind returns the kind of a data source that is neither a claim nor a snapshot, or "".
+// Its populator fills a claim of its own, and hands that claim's volume to this one.
+func populatorKind(claim *corev1.PersistentVolumeClaim) string {
+	source := claim.Spec.DataSourceRef
+	if source == nil || ptr.Deref(source.APIGroup, "") == "" || *source.APIGroup == "snapshot.storage.k8s.io" && source.Kind == "VolumeSnapshot" {
+		return ""
+	}
+	return source.Kind + "." + *source.APIGroup
+}
+
 // checkClaim refuses what a bucket cannot give, so that nobody gets an empty volume in its place.
 func checkClaim(claim *corev1.PersistentVolumeClaim) error {
 	switch {

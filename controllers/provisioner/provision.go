@@ -143,6 +143,10 @@ func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeCl
 	case source.Provisioner != cluster.Spec.DriverName || waitsForConsumer(claim, source):
 		return nil, nil
 	}
+	if kind := populatorKind(claim); kind != "" {
+		p.events.normal(claim, ReasonWaitingForPopulator, fmt.Sprintf("the volume populator for %s provides this claim's volume; if the claim stays Pending, check that it is installed", kind))
+		return nil, nil
+	}
 	if err := checkClaim(claim); err != nil {
 		return nil, err
 	}

@@ -77,7 +77,20 @@ var _ = Describe("Provisioning", func() {
 		Entry("a clone", "data source", func(c *corev1.PersistentVolumeClaim) {
 			c.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "other"}
 		}),
+		Entry("a snapshot", "data source", func(c *corev1.PersistentVolumeClaim) {
+			c.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: new("snapshot.storage.k8s.io"), Kind: "VolumeSnapshot", Name: "other"}
+		}),
 	)
+
+	It("leaves a claim to its volume populator, without a warning", func() {
+		claim := newClaim(newClass(params{"bucket": bucket}).Name, func(c *corev1.PersistentVolumeClaim) {
+			c.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: new("example.com"), Kind: "Archive", Name: "seed"}
+		})
+		Expect(p.tryClaim(claim)).To(Succeed())
+		Expect(events.on(claim)).To(ConsistOf(And(HavePrefix("Normal "+ReasonWaitingForPopulator), ContainSubstring("Archive.example.com"))))
+		Expect(volumeOf(claim)).To(BeNil())
+		Expect(store.List(bucket, "")).To(BeEmpty())
+	})
 
 	It("names a class's fault, such as a template that would reach the root", func() {
 		for template, cause := range (params{"": "whole bucket", "/": "whole bucket", "a/../..": "dot", "${pvc.uid}": "not one of its variables"}) {
