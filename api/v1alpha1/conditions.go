@@ -16,4 +16,7 @@ const (
 	ConditionCertificateFallback = "CertificateFallback"
 	ConditionLiveUpgradeFallback = "LiveUpgradeFallback"
 	ConditionTaintsHeldBack      = "TaintsHeldBack"
+	// These two are raised only on OpenShift.
+	ConditionNamespaceLimitsNodes  = "NamespaceLimitsNodes"
+	ConditionDriverIdentityMissing = "DriverIdentityMissing"
 )

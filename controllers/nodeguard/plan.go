@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -81,7 +82,7 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 	decision := Decision{DownSince: map[string]time.Time{}}
 	spec := &snapshot.Cluster.Spec
 	health := newHealth(snapshot)
-	exemption := newExemption(snapshot)
+	exemption := newExemption(snapshot, health)
 	var tainted, due []Outage
 	open := sets.New[string]()
 	for i := range snapshot.Nodes {
@@ -173,7 +174,7 @@ func limit(maxTainted *intstr.IntOrString, guarded int) int {
 }
 
 // newExemption returns a function that says why a node is neither tainted nor counted, if so.
-func newExemption(snapshot Snapshot) func(*corev1.Node) string {
+func newExemption(snapshot Snapshot, health health) func(*corev1.Node) string {
 	always := func(why string) func(*corev1.Node) string { return func(*corev1.Node) string { return why } }
 	cluster, plugin := snapshot.Cluster, snapshot.Plugin
 	switch {
@@ -187,6 +188,7 @@ func newExemption(snapshot Snapshot) func(*corev1.Node) string {
 	affinity := nodeaffinity.NewRequiredNodeAffinity(plugin.NodeSelector, plugin.Affinity)
 	tolerations := slices.Concat(plugin.Tolerations, mountpod.DaemonTolerations(cluster.Spec.DriverName))
 	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	limited := meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionNamespaceLimitsNodes)
 	return func(node *corev1.Node) string {
 		if !mountpod.NodeReady(node) {
 			return "the node is not Ready"
@@ -194,6 +196,13 @@ func newExemption(snapshot Snapshot) func(*corev1.Node) string {
 		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, tolerations, repels, true)
 		if matches, err := affinity.Match(node); err != nil || !matches || repelled {
 			return "the node is outside the node plugin's placement"
+		}
+		if _, hasPod := health.podReady[node.Name]; limited && !hasPod {
+			return "the node selector of the plugin's namespace may leave the node out"
+		}
+		// That taint does the same job, and autoscalers know that it will go.
+		if HasTaint(node, names.StartupTaint(cluster.Spec.DriverName)) && health.fault(node.Name) != "" {
+			return "the node still has the start-up taint"
 		}
 		return ""
 	}

@@ -39,13 +39,26 @@ var _ = Describe("Plan", func() {
 	after := func(elapsed time.Duration) nodeguard.Decision {
 		return nodeguard.Plan(s, nodeguard.Plan(s, nil, start).DownSince, start.Add(elapsed))
 	}
+	limitNamespace := func() {
+		s.Cluster.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionNamespaceLimitsNodes, Status: metav1.ConditionTrue}}
+	}
 	BeforeEach(func() { healthyNodes(4) })
 
-	DescribeTable("taints after the grace period, and keeps the start-up taint", func(breakFirst func(), cause string) {
+	It("still taints a node whose plugin pod is sick, while the namespace may keep the plugin off others", func() {
+		limitNamespace()
+		s.PluginPods = s.PluginPods[1:]
+		s.PluginPods[0].Status.Conditions = nil
+		Expect(after(time.Hour).Tainted).To(ConsistOf("n1"))
+	})
+
+	DescribeTable("keeps the start-up taint, or else taints after the grace period", func(breakFirst func(), cause string) {
 		s.Nodes[0].Spec.Taints = []corev1.Taint{startupTaint}
 		Expect(after(0).Started).To(ConsistOf("n0"))
 		breakFirst()
-		Expect(after(29 * time.Second)).To(And(HaveField("Taint", BeEmpty()), HaveField("Recheck", time.Second), HaveField("Started", BeEmpty())))
+		Expect(after(time.Hour)).To(And(HaveField("Taint", BeEmpty()), HaveField("HeldBack", BeEmpty()), HaveField("Started", BeEmpty())))
+
+		s.Nodes[0].Spec.Taints = nil
+		Expect(after(29 * time.Second)).To(And(HaveField("Taint", BeEmpty()), HaveField("Recheck", time.Second)))
 		Expect(after(30 * time.Second).Taint).To(ConsistOf(And(HaveField("Node", "n0"), HaveField("Cause", ContainSubstring(cause)))))
 	},
 		Entry("where the plugin's pod is missing", func() { s.PluginPods = s.PluginPods[1:] }, "missing"),
@@ -120,6 +133,8 @@ var _ = Describe("Plan", func() {
 			s.Plugin.Tolerations = nil
 			s.Nodes[0].Spec.Taints = append(s.Nodes[0].Spec.Taints, corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule})
 		}, 3),
+		Entry("that still has the start-up taint", func() { s.Nodes[0].Spec.Taints = append(s.Nodes[0].Spec.Taints, startupTaint) }, 3),
+		Entry("that has no plugin pod, while the namespace may keep it off", limitNamespace, 2),
 		Entry("when protection is off", func() { s.Cluster.Spec.NodeProtection.Enabled = new(false) }, 0),
 		Entry("in a teardown", func() { s.Cluster.Status.TeardownStarted = &metav1.Time{} }, 0),
 		Entry("without a DaemonSet", func() { s.Plugin = nil }, 0),
