@@ -25,7 +25,7 @@ const podIdentityAgent = "http://169.254.170.23/v1/credentials"
 
 // passedEnv are the plugin's settings that hold for its mounts too.
 var passedEnv = []string{
-	"AWS_REGION", "AWS_DEFAULT_REGION",
+	"AWS_REGION", "AWS_DEFAULT_REGION", names.EnvHomeRegion,
 	"AWS_EC2_METADATA_DISABLED", "AWS_EC2_METADATA_SERVICE_ENDPOINT",
 	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
 }

@@ -24,7 +24,7 @@ const (
 	metadataTimeout = 4 * time.Second
 	fallbackRegion  = "us-east-1"
 
-	noIdentityFix = "set spec.s3.credentialsSecret, give the volume a nodePublishSecretRef, or give the service account " + names.Node + " a role"
+	noIdentityFix = "set spec.s3.credentialsSecret, give the volume a nodePublishSecretRef, or give the service account " + names.Node + " a role (on OpenShift, with ROLEARN in the Subscription)"
 )
 
 // exchange gets keys from the one source that the plugin chose.
@@ -91,8 +91,11 @@ func (s *signIn) metadata() *imds.Client {
 	return imds.New(imds.Options{Endpoint: s.network.settings.metadataEndpoint, ClientEnableState: state, HTTPClient: direct})
 }
 
-// nodeRegion is empty off EC2.
+// nodeRegion is empty off AWS.
 func (s *signIn) nodeRegion(ctx context.Context) string {
+	if home := s.network.settings.homeRegion; home != "" {
+		return home
+	}
 	ctx, cancel := context.WithTimeout(ctx, metadataTimeout/2)
 	defer cancel()
 	out, err := s.metadata().GetRegion(ctx, nil)
@@ -110,7 +113,7 @@ func (s *signIn) nodeRole(ctx context.Context) (aws.Credentials, error) {
 	defer cancel()
 	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = s.metadata() }).Retrieve(ctx)
 	if err != nil {
-		return keys, fmt.Errorf("no credentials are configured, and the node's role is not available (%s), as when the metadata hop limit is 1; %s",
+		return keys, fmt.Errorf("no credentials are configured, and the node's role is not available (%s), as on OpenShift or when the metadata hop limit is 1; %s",
 			describeFailure(err, "the instance metadata service").cause, noIdentityFix)
 	}
 	return keys, nil

@@ -46,7 +46,11 @@ func (p *probe) start(ctx context.Context) <-chan struct{} {
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 			defer cancel()
 			named := p.network.settings.bucketRegion
-			p.region = cmp.Or(named, fallbackRegion)
+			if p.region = named; named == "" && p.volume.OnAWS() {
+				// Only a region of the bucket's own partition, such as China's, redirects to it.
+				p.region = p.signIn.nodeRegion(ctx)
+			}
+			p.region = cmp.Or(p.region, fallbackRegion)
 			p.err = p.list(ctx)
 			// Like mount-s3, correct only a guess.
 			if actual := regionInAnswer(p.err); named == "" && actual != "" && actual != p.region {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -17,8 +18,10 @@ type settings struct {
 	proxy httpproxy.Config
 	// bucketRegion and stsRegion are empty when nobody has named them.
 	bucketRegion, stsRegion string
-	metadataDisabled        bool
-	metadataEndpoint        string
+	// homeRegion is the cluster's on AWS, if the operator knows it.
+	homeRegion       string
+	metadataDisabled bool
+	metadataEndpoint string
 	// inherited is what an admin has set on mount pods for the engines.
 	inherited []string
 }
@@ -37,6 +40,7 @@ func newSettings(environ []string, fromPlugin map[string]string, v *volume.Volum
 	s := settings{
 		proxy:            httpproxy.Config{HTTPProxy: get("HTTP_PROXY"), HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY")},
 		metadataDisabled: disables(own["AWS_EC2_METADATA_DISABLED"]) || disables(fromPlugin["AWS_EC2_METADATA_DISABLED"]),
+		homeRegion:       get(names.EnvHomeRegion),
 		metadataEndpoint: get("AWS_EC2_METADATA_SERVICE_ENDPOINT"),
 	}
 	for _, name := range slices.Sorted(maps.Keys(own)) {

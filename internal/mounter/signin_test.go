@@ -15,6 +15,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
@@ -109,6 +110,40 @@ var _ = Describe("The network's settings", func() {
 		Expect(s.proxyEnv()).To(ConsistOf("https_proxy=own:1", "no_proxy=pod"))
 		Expect(s.engineEnv(v)).To(ConsistOf("TZ=UTC", "AWS_EC2_METADATA_DISABLED=true"))
 		Expect([]string{s.stsRegion, s.bucketRegion}).To(HaveEach("sts"))
+	})
+})
+
+var _ = Describe("With no region named and no instance metadata", func() {
+	// The proxy notes where each request was going, and lets none through.
+	var hosts chan string
+	var s *session
+	BeforeEach(func() {
+		hosts = make(chan string, 10)
+		proxy := testenv.StartServer("127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			hosts <- r.Host
+			w.WriteHeader(http.StatusForbidden)
+		}))
+		v := &volume.Volume{Bucket: "bucket"}
+		env := map[string]string{names.EnvHomeRegion: "cn-north-1", "HTTPS_PROXY": proxy.URL, "AWS_EC2_METADATA_DISABLED": "true"}
+		s = &session{volume: v, network: newNetwork(newSettings(nil, env, v))}
+		s.signIn = newSignIn(v, s.network, nil)
+	})
+
+	It("a token goes to STS in the cluster's region", func(ctx context.Context) {
+		s.signIn.update(protocol.Credentials{WebIdentity: &protocol.WebIdentity{RoleARN: "role", Token: "token"}})
+		Expect(s.signIn.Retrieve(ctx)).Error().To(HaveOccurred())
+		Expect(hosts).To(Receive(Equal("sts.cn-north-1.amazonaws.com.cn:443")))
+	})
+
+	It("the search for the bucket starts in the cluster's region", func(ctx context.Context) {
+		s.signIn.update(protocol.Credentials{Keys: &protocol.Keys{ID: "id", Secret: "secret"}})
+		<-newProbe(s).start(ctx)
+		Expect(hosts).To(Receive(Equal("bucket.s3.cn-north-1.amazonaws.com.cn:443")))
+	})
+
+	It("a missing identity is named with its fix", func(ctx context.Context) {
+		s.signIn.update(protocol.Credentials{NodeRole: true})
+		Expect(s.signIn.Retrieve(ctx)).Error().To(MatchError(And(ContainSubstring("spec.s3.credentialsSecret"), ContainSubstring("ROLEARN"))))
 	})
 })
 

@@ -42,6 +42,12 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 		}
 		config.Region = probe.region
 	}
+	if config.Region == "" && s.volume.OnAWS() && s.network.settings.homeRegion != "" {
+		// Where pods cannot reach instance metadata, the engine would start its search at us-east-1.
+		if <-probe.start(ctx); probe.err == nil {
+			config.Region = probe.region
+		}
+	}
 	if err := s.prepare(&config); err != nil {
 		return nil, failed(fmt.Errorf("cannot prepare the engine: %w", err))
 	}

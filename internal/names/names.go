@@ -104,5 +104,13 @@ const (
 // AnnotationRoleARN on a service account names the IAM role that it assumes by web identity.
 const AnnotationRoleARN = "eks.amazonaws.com/role-arn"
 
+// AnnotationNodeSelector on a namespace limits its pods to some of OpenShift's nodes. Without it, the
+// cluster's default selector does. Only an empty value allows every node.
+const AnnotationNodeSelector = "openshift.io/node-selector"
+
+// EnvHomeRegion tells the node plugin, and through it the mounters, the cluster's AWS region.
+// Unlike AWS_REGION it is only a first guess, so buckets elsewhere are still found.
+const EnvHomeRegion = "MOUNTPOINT_HOME_REGION"
+
 // EnvStackMounts set to "true" makes the node plugin repair as it does on a kernel without MOVE_MOUNT_BENEATH.
 const EnvStackMounts = "MOUNTPOINT_STACK_MOUNTS"
