@@ -12,6 +12,7 @@ namespace=mountpoint-quickstart
 timeout=--timeout=${TIMEOUT:-5m}
 # The mark is on the operator's namespace, which is made first and deleted last.
 mark=mountpoint-operator.io/quickstart
+every_node='annotations: {openshift.io/node-selector: ""}'
 
 fail() { echo "quickstart: $*" >&2; exit 1; }
 step() { echo "==> $*"; }
@@ -24,6 +25,13 @@ refuse_other_installations() {
   found=$(kubectl get --ignore-not-found -o name crd/mountpointclusters.mountpoint-operator.io \
     csidriver/s3.csi.aws.com namespace/mountpoint-system namespace/$namespace)
   [[ -z $found ]] || fail "this cluster already has ${found//$'\n'/, }, which the quick start did not make; nothing was changed. See docs/install.md"
+}
+
+# apply_example FILE. OpenShift gives each pod a uid itself, and refuses a pod that names one.
+apply_example() {
+  local openshift
+  openshift=$(kubectl api-versions | sed -n '\|^security.openshift.io/|p')
+  sed "${openshift:+/runAsUser:/d}" "$examples/$1" | kubectl apply --server-side -f -
 }
 
 create_keys() {
@@ -54,12 +62,13 @@ up() {
 
   step "Installing the operator and an S3 server in the context $(kubectl config current-context)"
   kubectl apply --server-side --field-manager=quickstart -f - <<YAML
-{apiVersion: v1, kind: Namespace, metadata: {name: mountpoint-system, labels: {$mark: "true"}}}
+{apiVersion: v1, kind: Namespace, metadata: {name: mountpoint-system, labels: {$mark: "true"}, $every_node}}
 ---
-{apiVersion: v1, kind: Namespace, metadata: {name: $namespace}}
+{apiVersion: v1, kind: Namespace, metadata: {name: $namespace, $every_node}}
 YAML
   create_keys
-  kubectl apply --server-side -f - -f "$examples/s3.yaml" <<<"$manifests"
+  kubectl apply --server-side -f - <<<"$manifests"
+  apply_example s3.yaml
   kubectl wait crd/mountpointclusters.mountpoint-operator.io --for=condition=Established "$timeout"
 
   step "Installing the driver"
@@ -70,7 +79,7 @@ YAML
   kubectl wait mountpointcluster/cluster --for=condition=Ready "$timeout"
 
   step "Starting a pod with a new bucket at /data"
-  kubectl apply --server-side -f "$examples/workload.yaml"
+  apply_example workload.yaml
   here wait pod/hello --for=condition=Ready "$timeout"
   here exec hello -- sh -ec 'echo "Hello from a bucket" >/data/hello.txt; cat /data/hello.txt'
   trap - EXIT

@@ -10,3 +10,6 @@ metadata:
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged
     security.openshift.io/scc.podSecurityLabelSync: "false"
+  annotations:
+    # Otherwise OpenShift's default node selector would keep the node plugin off some nodes.
+    openshift.io/node-selector: ""

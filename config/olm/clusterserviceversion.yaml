@@ -32,12 +32,15 @@ spec:
 
     ### Install
     Install into the suggested namespace, for that namespace alone. The node plugin is privileged, so any other
-    namespace needs the label `pod-security.kubernetes.io/enforce=privileged`. Then create the **MountpointCluster**
-    named `cluster`. An empty spec is right for AWS; for another store, fill in **S3**.
+    namespace needs the label `pod-security.kubernetes.io/enforce=privileged` and the annotation
+    `openshift.io/node-selector: ""`. Then create the **MountpointCluster** named `cluster`. On AWS the region is found,
+    but the driver needs an identity: a role ARN, which this installation asks for on a cluster that uses STS, or a
+    Secret under **S3**. For another store, fill in the rest of **S3** too.
 
     ### Uninstall
     Delete the MountpointCluster first, and wait until it is gone. Its deletion waits while a pod uses a volume.
-    Removing the operator alone leaves a working driver.
+    Under OLM Classic, removing the operator alone leaves a working driver. Under OLM v1 it does not: deleting the
+    ClusterExtension also deletes the CRDs, and with them the records of all running mounts.
 
     This operator has not yet been run on OpenShift itself. If mounts fail there, see `spec.node.hostPID` in the
     installation guide. This project is not affiliated with Amazon Web Services.

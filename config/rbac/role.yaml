@@ -278,6 +278,14 @@ rules:
   verbs:
   - use
 - apiGroups:
+  - security.openshift.io
+  resourceNames:
+  - privileged
+  resources:
+  - securitycontextconstraints
+  verbs:
+  - use
+- apiGroups:
   - storage.k8s.io
   resources:
   - csidrivers

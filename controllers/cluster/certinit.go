@@ -15,6 +15,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/certs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // certificateRecheck bounds the wait for a renewal, since timers stand still while a machine sleeps.
@@ -77,8 +78,8 @@ func (p *pass) givenCertificate(ctx context.Context) (*trust, error) {
 		return nil, nil
 	}
 	fallBack := func(reason string, why error) (*trust, error) {
-		p.warn(v1alpha1.ConditionCertificateFallback, reason, fmt.Sprintf(
-			"Secret %s/%s, named in spec.certificates.secretName, cannot be served: %s. A self-signed certificate is served until it can.", p.Namespace, name, why))
+		p.warn(v1alpha1.ConditionCertificateFallback, problem.New(reason,
+			"the Secret %s/%s, named in spec.certificates.secretName, cannot be served: %s. A self-signed certificate is served until it can", p.Namespace, name, why))
 		p.recheckIn(time.Minute) // It may only be early.
 		return nil, nil
 	}

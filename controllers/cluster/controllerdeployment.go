@@ -39,7 +39,7 @@ func (controllerDeployment) ensureCreated(ctx context.Context, p *pass) (outcome
 		return outcome{}, err
 	}
 	deployment := controllerObject(p.Config, &p.cluster.Spec)
-	if err := p.applyOperand(ctx, p.controllerSupport(), deployment, &deployment.Spec.Template); err != nil {
+	if _, err := p.applyOperand(ctx, p.controllerSupport(), deployment, &deployment.Spec.Template); err != nil {
 		return outcome{}, err
 	}
 	if err := p.apply(ctx, disruptionBudget(ctx, deployment, nodes)); err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
@@ -51,10 +53,25 @@ func (p *pass) csiDriverObject() *storagev1.CSIDriver {
 			},
 		},
 	}
+	if p.TokensInSecrets {
+		// Keeps workloads' tokens out of the volume context, which tools log. The plugin reads both places.
+		driver.Spec.ServiceAccountTokenInSecrets = new(true)
+	}
 	if p.OpenShift && p.cluster.Spec.InlineVolumes {
 		driver.Labels[labelInlineVolumeProfile] = "restricted"
 	}
 	return driver
+}
+
+// OffersTokensInSecrets asks the API server, in a dry run, whether it keeps that field of a CSIDriver.
+// Its version does not tell, as a feature gate can turn the field off. A wrong "no" breaks nothing.
+func OffersTokensInSecrets(ctx context.Context, writer client.Writer) bool {
+	trial := &storagev1.CSIDriver{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: names.Binary + "-"},
+		Spec:       storagev1.CSIDriverSpec{TokenRequests: []storagev1.TokenRequest{{Audience: names.AudienceSTS}}, ServiceAccountTokenInSecrets: new(true)},
+	}
+	err := writer.Create(ctx, trial, client.DryRunAll, client.FieldValidation(metav1.FieldValidationIgnore))
+	return err == nil && trial.Spec.ServiceAccountTokenInSecrets != nil
 }
 
 // detectForeignDriver is for deletion, which comes to the CSIDriver last but must know at once.

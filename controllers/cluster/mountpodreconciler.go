@@ -17,6 +17,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
 )
 
@@ -36,9 +37,9 @@ func (mountPodReconciler) ensureCreated(ctx context.Context, p *pass) (outcome, 
 	if err := p.apply(ctx, p.mountPodSupport()...); err != nil {
 		return outcome{}, err
 	}
-	unwanted := p.hostNetworkRole()
+	unwanted := p.constraintRole()
 	var err error
-	if p.cluster.Spec.MountPods.HostNetwork {
+	if len(p.rules(names.ComponentMounter, rights.MountNamespace)) > 0 {
 		unwanted, err = nil, p.apply(ctx, unwanted...)
 	}
 	if spare := p.cluster.Spec.MountPods.Spare; spare != nil && !*spare {
@@ -58,7 +59,7 @@ func (mountPodReconciler) ensureCreated(ctx context.Context, p *pass) (outcome, 
 
 func (mountPodReconciler) ensureDeleted(ctx context.Context, p *pass) (outcome, error) {
 	namespace := p.mountNamespace()
-	support := append(p.mountPodSupport(), p.hostNetworkRole()...)
+	support := append(p.mountPodSupport(), p.constraintRole()...)
 	slices.Reverse(support)
 	return p.inOrder(ctx,
 		removing(p.spares()),
@@ -94,9 +95,8 @@ func (p *pass) mountNamespace() *corev1.Namespace {
 	}
 	if p.OpenShift {
 		namespace.Labels["security.openshift.io/scc.podSecurityLabelSync"] = "false"
-		// Otherwise the cluster's default node selector would keep mount pods off some workloads' nodes.
-		namespace.Annotations = map[string]string{"openshift.io/node-selector": ""}
 	}
+	namespace.Annotations = map[string]string{names.AnnotationNodeSelector: ""}
 	return namespace
 }
 
@@ -129,8 +129,11 @@ func (p *pass) mountPodSupport() []client.Object {
 		p.role(names.ComponentController, meta(names.Controller+"-mounts"), p.Namespace, names.Controller, rights.MountNamespace))
 }
 
-// hostNetworkRole is empty except on OpenShift.
-func (p *pass) hostNetworkRole() []client.Object {
+// constraintRole lets mount pods use a wider constraint than OpenShift's default, if their settings need one.
+func (p *pass) constraintRole() []client.Object {
+	if !p.OpenShift {
+		return nil
+	}
 	namespace := p.cluster.Spec.MountPods.Namespace
 	return p.role(names.ComponentMounter, objectMeta(names.ComponentMounter, namespace, names.Mounter), namespace, names.Mounter, rights.MountNamespace)
 }
@@ -174,8 +177,8 @@ func (p *pass) warnOfBlockedUpgrades(ctx context.Context) error {
 		}
 	}
 	if len(blocked) > 0 {
-		p.warn(v1alpha1.ConditionLiveUpgradeFallback, "MountsCannotMove",
-			"These mounts cannot be upgraded live, so their workloads keep the old mount pod until the cause ends or they restart: "+some(blocked)+".")
+		p.warn(v1alpha1.ConditionLiveUpgradeFallback, problem.New("MountsCannotMove",
+			"these mounts cannot be upgraded live, so their workloads keep the old mount pod until the cause ends or they restart: %s", some(blocked)))
 	}
 	return nil
 }

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // nodeDaemonSet runs the node plugin.
@@ -24,13 +27,19 @@ func (nodeDaemonSet) getName() string { return "nodeDaemonSet" }
 
 func (nodeDaemonSet) ensureCreated(ctx context.Context, p *pass) (outcome, error) {
 	daemonSet := nodeObject(p.Config, &p.cluster.Spec)
-	if !daemonSet.Spec.Template.Spec.HostPID {
-		p.warn(v1alpha1.ConditionHostPIDDisabled, "HostPIDDisabled",
-			"spec.node.hostPID is false, so a writer that starts a child process ends its upload early. Set it to true unless mounts fail with it.")
+	template := &daemonSet.Spec.Template
+	if !template.Spec.HostPID {
+		p.warn(v1alpha1.ConditionHostPIDDisabled, problem.New("HostPIDDisabled", "spec.node.hostPID is false, so a writer that starts a child process ends its upload early").
+			WithFix(problem.Admin, "set it to true unless mounts fail with it"))
 	}
-	if err := p.applyOperand(ctx, p.nodeSupport(), daemonSet, &daemonSet.Spec.Template); err != nil {
+	if err := errors.Join(p.checkNodeSelector(ctx, daemonSet), p.addHomeRegion(ctx, &template.Spec.Containers[0])); err != nil {
 		return outcome{}, err
 	}
+	account, err := p.applyOperand(ctx, p.nodeSupport(), daemonSet, template)
+	if err != nil {
+		return outcome{}, err
+	}
+	p.checkIdentity(template, account)
 	if result, err := p.checkS3References(ctx); err != nil || result.state != stateDone {
 		return result, err
 	}
@@ -50,6 +59,21 @@ func (nodeDaemonSet) ensureDeleted(ctx context.Context, p *pass) (outcome, error
 // nodeSupport returns what must be there before the plugin's pods, and until they are gone.
 func (p *pass) nodeSupport() []client.Object {
 	return append(ownNodePolicy(p.Namespace), p.access(names.ComponentNode, names.Node, &p.cluster.Spec.Node.PodSettings)...)
+}
+
+// addHomeRegion tells the plugin the cluster's AWS region, which pods cannot always get from instance
+// metadata. It is that of the oldest node, so that nodes which come and go do not roll the plugin.
+func (p *pass) addHomeRegion(ctx context.Context, plugin *corev1.Container) error {
+	nodes, err := p.nodes(ctx)
+	nodes = slices.DeleteFunc(nodes, func(node corev1.Node) bool { return mountpod.AWSRegion(&node) == "" })
+	if len(nodes) == 0 || slices.ContainsFunc(plugin.Env, func(variable corev1.EnvVar) bool { return variable.Name == names.EnvHomeRegion }) {
+		return err
+	}
+	oldest := slices.MinFunc(nodes, func(a, b corev1.Node) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	plugin.Env = append(plugin.Env, corev1.EnvVar{Name: names.EnvHomeRegion, Value: mountpod.AWSRegion(&oldest)})
+	return nil
 }
 
 // checkS3References finds what the plugin's optional volumes would leave empty.

@@ -22,6 +22,8 @@ func nodeObject(config Config, spec *v1alpha1.MountpointClusterSpec) *appsv1.Dae
 		component: names.ComponentNode, account: names.Node, settings: &settings.PodSettings, nodeSelector: settings.NodeSelector,
 		priority: "system-node-critical", tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, scc: "privileged", memory: "40Mi",
 	})
+	// Workloads need the plugin to unmount, so Cluster Autoscaler must not evict it with them.
+	template.Annotations["cluster-autoscaler.kubernetes.io/enable-ds-eviction"] = "false"
 	pod := &template.Spec
 	pod.Affinity = cmp.Or(settings.Affinity, notOnFargate())
 	pod.HostPID = settings.HostPID == nil || *settings.HostPID

@@ -13,6 +13,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // nodeProtection reports on the taints that the controller sets. It removes them itself, so that
@@ -33,8 +34,8 @@ func (nodeProtection) ensureCreated(ctx context.Context, p *pass) (outcome, erro
 	p.memory.downSince = decision.DownSince
 	p.recheckIn(decision.Recheck)
 	if len(decision.HeldBack) > 0 {
-		p.warn(v1alpha1.ConditionTaintsHeldBack, "LimitReached", fmt.Sprintf(
-			"The plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), and never the last that takes ordinary pods, so new pods can still land there.",
+		p.warn(v1alpha1.ConditionTaintsHeldBack, problem.New("LimitReached",
+			"the plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), and never the last that takes ordinary pods, so new pods can still land there",
 			some(decision.HeldBack), decision.Limit, decision.Guarded))
 	}
 	nodes, err := p.nodes(ctx)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // resourceManager is a unit: a part of the driver, with the objects that make it up.
@@ -49,6 +50,8 @@ type Config struct {
 	OpenShift bool
 	// RoleARN is the driver's IAM role on an OpenShift cluster that uses STS.
 	RoleARN string
+	// TokensInSecrets is true where a CSIDriver can have serviceAccountTokenInSecrets.
+	TokensInSecrets bool
 	// Proxy holds the proxy variables that the operands inherit.
 	Proxy []corev1.EnvVar
 }
@@ -94,8 +97,8 @@ func (p *pass) recheckIn(delay time.Duration) {
 }
 
 // warn raises one of the conditions that do not affect Ready, for as long as each pass repeats it.
-func (p *pass) warn(conditionType, reason, message string) {
-	p.conditions = append(p.conditions, metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: reason, Message: message})
+func (p *pass) warn(conditionType string, trouble problem.Problem) {
+	p.conditions = append(p.conditions, metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: trouble.Reason, Message: trouble.Error()})
 }
 
 func (p *pass) forced() bool {

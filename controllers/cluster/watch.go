@@ -109,7 +109,7 @@ func trim(item any) (any, error) {
 	case *corev1.Node:
 		node := &corev1.Node{ObjectMeta: identity(object.ObjectMeta)}
 		node.Labels, node.CreationTimestamp, node.DeletionTimestamp = object.Labels, object.CreationTimestamp, object.DeletionTimestamp
-		node.Spec = corev1.NodeSpec{Taints: object.Spec.Taints, Unschedulable: object.Spec.Unschedulable}
+		node.Spec = corev1.NodeSpec{Taints: object.Spec.Taints, Unschedulable: object.Spec.Unschedulable, ProviderID: object.Spec.ProviderID}
 		for _, condition := range object.Status.Conditions {
 			if condition.Type == corev1.NodeReady {
 				node.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status, LastTransitionTime: condition.LastTransitionTime}}

@@ -15,6 +15,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -89,10 +90,8 @@ func (p *provisioner) homeRegion(ctx context.Context) (string, error) {
 	}
 	home := ""
 	for i := range nodes.Items {
-		node := &nodes.Items[i]
-		// Other clouds use the label too, some with names that AWS also has.
-		region := node.Labels[corev1.LabelTopologyRegion]
-		if region == "" || !strings.HasPrefix(node.Spec.ProviderID, "aws:") {
+		region := mountpod.AWSRegion(&nodes.Items[i])
+		if region == "" {
 			continue
 		}
 		if home != "" && home != region {

@@ -8,6 +8,9 @@ metadata:
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged
     security.openshift.io/scc.podSecurityLabelSync: "false"
+  annotations:
+    # Otherwise OpenShift's default node selector would keep the node plugin off some nodes.
+    openshift.io/node-selector: ""
 ---
 # Volumes work in every namespace in either mode. Without targetNamespaces (AllNamespaces), OLM would
 # also widen the operator's Role, with its right to read Secrets, to the whole cluster.

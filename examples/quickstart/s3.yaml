@@ -17,7 +17,7 @@ spec:
       terminationGracePeriodSeconds: 1
       securityContext:
         runAsNonRoot: true
-        runAsUser: 1000
+        runAsUser: 1000 # hack/quickstart.sh leaves this out on OpenShift.
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: seaweedfs

@@ -14,11 +14,13 @@ kind: Pod
 metadata:
   name: hello
   namespace: mountpoint-quickstart
+  # A pod that an admin creates could otherwise get a constraint that assigns no uid.
+  annotations: {openshift.io/required-scc: restricted-v2}
 spec:
   terminationGracePeriodSeconds: 5
   securityContext:
     runAsNonRoot: true
-    runAsUser: 1000
+    runAsUser: 1000 # hack/quickstart.sh leaves this out on OpenShift.
     seccompProfile: {type: RuntimeDefault}
   containers:
   - name: shell

@@ -166,7 +166,7 @@ func (b Builder) template(needs Needs) corev1.PodTemplateSpec {
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
 	}
-	if !b.OpenShift {
+	if !b.OpenShift || b.constraint() == "privileged" { // That constraint assigns no ids.
 		user := new(int64(imageUser))
 		spec.SecurityContext.RunAsUser, spec.SecurityContext.FSGroup = user, user
 		// As on OpenShift. Mountpoint refuses --gid 0, so this is the only way to show files in fsGroup 0.
@@ -185,6 +185,17 @@ func (b Builder) template(needs Needs) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{ObjectMeta: b.metadata(settings), Spec: spec}
 }
 
+// constraint returns the narrowest of OpenShift's own that admits mount pods.
+func (b Builder) constraint() string {
+	switch settings := &b.Cluster.MountPods; {
+	case settings.SELinuxOptions != nil:
+		return "privileged"
+	case settings.HostNetwork:
+		return "hostnetwork-v2"
+	}
+	return "restricted-v2"
+}
+
 func addVolume(spec *corev1.PodSpec, name, path string, source corev1.VolumeSource) {
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
 	spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path})
@@ -200,8 +211,8 @@ func (b Builder) metadata(settings *v1alpha1.MountPodsSpec) metav1.ObjectMeta {
 		AnnotationSettings: b.settingsHash(),
 	}
 	// Without a pin, OpenShift may pick a wider constraint that the pod's creator can use.
-	if b.OpenShift && !settings.HostNetwork && settings.SELinuxOptions == nil {
-		annotations["openshift.io/required-scc"] = "restricted-v2"
+	if b.OpenShift {
+		annotations["openshift.io/required-scc"] = b.constraint()
 	}
 	addUsers(labels, settings.Labels)
 	addUsers(annotations, settings.Annotations)

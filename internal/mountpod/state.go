@@ -2,6 +2,7 @@ package mountpod
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -28,6 +29,15 @@ func NodeReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
 	})
+}
+
+// AWSRegion returns the region of a node that is AWS's, or "". Other clouds use the label too, some
+// with names that AWS also has.
+func AWSRegion(node *corev1.Node) string {
+	if !strings.HasPrefix(node.Spec.ProviderID, "aws:") {
+		return ""
+	}
+	return node.Labels[corev1.LabelTopologyRegion]
 }
 
 // Finished reports whether the pod has ended for good.

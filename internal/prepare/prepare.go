@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -69,7 +70,7 @@ func applyCRDs(ctx context.Context, c client.Client, dir string, out io.Writer) 
 	return nil
 }
 
-// labelNamespace adds the labels of config/'s namespace. It changes none that is there.
+// labelNamespace adds the labels and annotations of config/'s namespace. It changes none that is there.
 func labelNamespace(ctx context.Context, c client.Client, name string, out io.Writer) error {
 	namespace := &corev1.Namespace{}
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, namespace); err != nil {
@@ -79,16 +80,18 @@ func labelNamespace(ctx context.Context, c client.Client, name string, out io.Wr
 		_, _ = fmt.Fprintf(out, "The namespace %s keeps its Pod Security level, %s.\n", name, level)
 		return nil
 	}
-	labels, err := securityLabels()
+	wanted, err := namespaceMarks()
 	if err != nil {
 		return err
 	}
 	patch := client.MergeFromWithOptions(namespace.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	for key, value := range labels {
+	for key, value := range wanted.Labels {
 		if !metav1.HasLabel(namespace.ObjectMeta, key) {
 			metav1.SetMetaDataLabel(&namespace.ObjectMeta, key, value)
 		}
 	}
+	maps.Copy(wanted.Annotations, namespace.Annotations)
+	namespace.Annotations = wanted.Annotations
 	if err := c.Patch(ctx, namespace, patch); err != nil {
 		return fmt.Errorf("labelling the namespace: %w; label it yourself and set labelNamespace=false", err)
 	}
@@ -96,8 +99,8 @@ func labelNamespace(ctx context.Context, c client.Client, name string, out io.Wr
 	return nil
 }
 
-// securityLabels leaves out the labels that would claim the namespace as ours.
-func securityLabels() (map[string]string, error) {
+// namespaceMarks leaves out the labels that would claim the namespace as ours.
+func namespaceMarks() (*metav1.ObjectMeta, error) {
 	objects, err := manifests.Objects(manifests.Options{Image: names.Binary, Namespace: names.DefaultNamespace})
 	if err != nil {
 		return nil, err
@@ -105,5 +108,5 @@ func securityLabels() (map[string]string, error) {
 	labels := objects[0].GetLabels() // the namespace is applied first
 	delete(labels, names.LabelName)
 	delete(labels, names.LabelComponent)
-	return labels, nil
+	return &metav1.ObjectMeta{Labels: labels, Annotations: objects[0].GetAnnotations()}, nil
 }

@@ -65,3 +65,16 @@ var _ = DescribeTable("Labelling a namespace", func(ctx context.Context, before,
 		}),
 	Entry("leaves a level that someone chose", map[string]string{enforceLabel: "restricted"}, map[string]string{enforceLabel: "restricted"}),
 )
+
+var _ = DescribeTable("Opening a namespace to all of OpenShift's nodes", func(ctx context.Context, before map[string]string, selector string) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "release-", Annotations: before}}
+	Expect(admin.Create(ctx, namespace)).To(Succeed())
+
+	Expect(labelNamespace(ctx, admin, namespace.Name, io.Discard)).To(Succeed())
+
+	Expect(admin.Get(ctx, client.ObjectKeyFromObject(namespace), namespace)).To(Succeed())
+	Expect(namespace.Annotations).To(HaveKeyWithValue("openshift.io/node-selector", selector))
+},
+	Entry("gives it an empty selector", nil, ""),
+	Entry("leaves a selector that someone chose", map[string]string{"openshift.io/node-selector": "pool=s3"}, "pool=s3"),
+)

@@ -30,6 +30,8 @@ type Switch string
 // The switches.
 const (
 	OpenShift             Switch = "on OpenShift"
+	OpenShiftHostNetwork  Switch = "on OpenShift, with `spec.mountPods.hostNetwork`"
+	OpenShiftSELinux      Switch = "on OpenShift, with `spec.mountPods.seLinuxOptions`"
 	SecretsInAnyNamespace Switch = "with `spec.controller.secretsInAnyNamespace`"
 )
 

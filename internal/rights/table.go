@@ -43,8 +43,10 @@ func nodeRights() []Right {
 
 func mounterRights() []Right {
 	return []Right{
-		{Scope: MountNamespace, Group: "security.openshift.io", Resources: "securitycontextconstraints", Names: "hostnetwork-v2", Verbs: "use", Only: OpenShift,
-			Reason: "Run in the node's network. Granted only with `spec.mountPods.hostNetwork`."},
+		{Scope: MountNamespace, Group: "security.openshift.io", Resources: "securitycontextconstraints", Names: "hostnetwork-v2", Verbs: "use", Only: OpenShiftHostNetwork,
+			Reason: "Run in the node's network."},
+		{Scope: MountNamespace, Group: "security.openshift.io", Resources: "securitycontextconstraints", Names: "privileged", Verbs: "use", Only: OpenShiftSELinux,
+			Reason: "Choose an SELinux label, which the narrower constraints refuse. The pods stay unprivileged."},
 	}
 }
 

@@ -126,10 +126,11 @@ func assignUIDsAsOpenShiftDoes() []client.Object {
 				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
 			}},
 			ObjectSelector: &metav1.LabelSelector{
-				MatchLabels: map[string]string{names.LabelName: names.Binary},
 				MatchExpressions: []metav1.LabelSelectorRequirement{
 					{Key: names.LabelComponent, Operator: metav1.LabelSelectorOpNotIn, Values: []string{string(names.ComponentNode)}}},
 			},
+			MatchConditions: []admissionv1.MatchCondition{{Name: "ours", Expression: fmt.Sprintf(
+				"request.namespace == 'mountpoint-quickstart' || object.metadata.?labels[?%q].orValue('') == %q", names.LabelName, names.Binary)}},
 		}},
 	}}
 	f.Create(objects...)

@@ -45,7 +45,10 @@ var _ = Describe("The quick start", func() {
 		Expect(f.Ready()).To(Succeed())
 	})
 
-	It("writes to an S3 server in the cluster without root, can be run again, and removes all", framework.Bare, framework.Long, func() {
+	DescribeTable("writes to an S3 server in the cluster without root, can be run again, and removes all", framework.Bare, framework.Long, func(openShift bool) {
+		if openShift {
+			assignUIDsAsOpenShiftDoes()
+		}
 		image := GinkgoT().TempDir()
 		runIn("", testenv.RepoPath("hack", "seaweedfs-image.sh"), image)
 		f.LoadImage(image)
@@ -53,6 +56,12 @@ var _ = Describe("The quick start", func() {
 
 		for range 2 {
 			Expect(quickStart("up", framework.Image)).To(And(HaveField("ExitCode", 0), HaveField("Stdout", ContainSubstring("Hello from a bucket\n"))))
+		}
+
+		for _, name := range []string{framework.OperatorNamespace, "mountpoint-mounts", "mountpoint-quickstart"} {
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			Expect(f.Refresh(namespace)).To(Succeed())
+			Expect(namespace.Annotations).To(HaveKeyWithValue("openshift.io/node-selector", ""), name)
 		}
 
 		keys := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "mountpoint-quickstart", Name: "quickstart-keys"}}
@@ -71,5 +80,5 @@ var _ = Describe("The quick start", func() {
 		Expect(quickStart("down")).To(HaveField("ExitCode", 0))
 		expectNothingInstalled()
 		Expect(f.Kubectl("get", "persistentvolumes", "-o", "name")).To(BeEmpty())
-	})
+	}, Entry("on Kubernetes", false), Entry("as on OpenShift, which refuses a pod that names its uid", true))
 })

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
 	"syscall"
 	"time"
 
@@ -44,6 +45,12 @@ func preferNode(node *framework.Node) framework.PodOption {
 		}}
 	}
 }
+
+var _ = It("The local cluster's kubelets are told to accept cgroup v1, which newer ones refuse by default", func() {
+	for _, node := range f.Nodes() {
+		Expect(os.ReadFile(f.StatePath(node.Name, "kubelet.yaml"))).To(ContainSubstring("\nfailCgroupV1: false"))
+	}
+})
 
 var _ = Describe("Node protection", func() {
 	shortGrace := func(spec *v1alpha1.MountpointClusterSpec) {

@@ -287,6 +287,14 @@ rules:
   verbs:
   - use
 - apiGroups:
+  - security.openshift.io
+  resourceNames:
+  - privileged
+  resources:
+  - securitycontextconstraints
+  verbs:
+  - use
+- apiGroups:
   - storage.k8s.io
   resources:
   - csidrivers

@@ -71,6 +71,7 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	installation.TokensInSecrets = cluster.OffersTokensInSecrets(ctx, mgr.GetClient())
 	reconciler := &cluster.Reconciler{
 		Config: installation, Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Events: mgr.GetEventRecorder(names.Operator), Clock: clock.RealClock{},
 	}
