@@ -1,103 +1,70 @@
 package cluster
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// fieldSet is a field manager's record, as in metadata.managedFields. Keys are "f:" and a field's
-// name, or "k:" or "v:" and a list item's identity. A value that is owned whole has no children.
-type fieldSet map[string]fieldSet
-
-// upToDate reports whether applying wanted would change nothing: each of its fields has its value,
-// and is still ours. Comparing values alone would miss an addition to a value that is owned whole,
-// such as a list of arguments, which cannot be told from the server's defaults.
+// upToDate reports whether applying wanted would change nothing: it is what we last applied, and each
+// of its fields is still ours. The API server takes a field from us when anyone changes or removes it.
 func upToDate(wanted *unstructured.Unstructured, current client.Object) bool {
-	var owned fieldSet
+	owned := &fieldpath.Set{}
 	for _, entry := range current.GetManagedFields() {
-		if entry.Manager == fieldOwner && entry.FieldsV1 != nil {
-			raw, err := entry.FieldsV1.MarshalJSON()
-			if err != nil || json.Unmarshal(raw, &owned) != nil {
+		if entry.Manager == fieldOwner && entry.FieldsV1 != nil && owned.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
+			return false
+		}
+	}
+	// The server records no owner for what identifies an object.
+	fields := wanted.DeepCopy()
+	fields.SetName("")
+	fields.SetNamespace("")
+	delete(fields.Object, "apiVersion")
+	delete(fields.Object, "kind")
+	return current.GetAnnotations()[annotationApplied] == wanted.GetAnnotations()[annotationApplied] && ownsAll(owned, fields.Object)
+}
+
+// ownsAll reports whether owned has each part of a JSON object or list.
+func ownsAll(owned *fieldpath.Set, wanted any) bool {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		for name, field := range wanted {
+			if !owns(owned, fieldpath.FieldNameElement(name), field) {
 				return false
 			}
 		}
-	}
-	stored, err := runtime.DefaultUnstructuredConverter.ToUnstructured(current)
-	if err != nil || owned == nil {
-		return false
-	}
-	// The server records no owner for what identifies an object.
-	fields := maps.Clone(wanted.Object)
-	delete(fields, "apiVersion")
-	delete(fields, "kind")
-	fields["metadata"] = map[string]any{"labels": jsonMap(wanted.GetLabels()), "annotations": jsonMap(wanted.GetAnnotations())}
-	return holds(stored, fields, owned)
-}
-
-// holds reports whether the JSON value stored has all of wanted, under the ownership that owned records.
-func holds(stored, wanted any, owned fieldSet) bool {
-	switch wanted := wanted.(type) {
-	case map[string]any:
-		stored, ok := stored.(map[string]any)
-		return ok && holdsFields(stored, wanted, owned)
 	case []any:
-		stored, _ := stored.([]any)
-		return holdsItems(stored, wanted, owned)
-	default:
-		return stored == wanted
-	}
-}
-
-func holdsFields(stored, wanted map[string]any, owned fieldSet) bool {
-	for name, value := range wanted {
-		child, isOurs := owned["f:"+name]
-		if inner, ok := value.(map[string]any); ok && len(inner) == 0 {
-			isOurs = true // An empty struct has nothing to own.
-		}
-		if len(owned) > 0 && !isOurs || !holds(stored[name], value, child) {
-			return false
-		}
+		return !slices.ContainsFunc(wanted, func(item any) bool { return !owns(owned, elementOf(owned, item), item) })
 	}
 	return true
 }
 
-func holdsItems(stored, wanted []any, owned fieldSet) bool {
-	if len(owned) == 0 {
-		return slices.EqualFunc(stored, wanted, func(stored, wanted any) bool { return holds(stored, wanted, nil) })
+// owns reports whether owned has one field or item: part by part, or else whole.
+func owns(owned *fieldpath.Set, element fieldpath.PathElement, wanted any) bool {
+	if parts, found := owned.Children.Get(element); found {
+		return ownsAll(parts, wanted)
 	}
-	// The list is merged by key, so others may have items of their own in it.
-	for _, item := range wanted {
-		if !slices.ContainsFunc(stored, func(candidate any) bool { return holds(candidate, item, owned.ofItem(candidate)) }) {
-			return false
-		}
-	}
-	return true
+	object, isObject := wanted.(map[string]any)
+	return owned.Members.Has(element) || isObject && len(object) == 0 // An empty struct has nothing to own.
 }
 
-// ofItem returns the record of one stored item of a list that is merged by key.
-func (f fieldSet) ofItem(item any) fieldSet {
-	for key, child := range f {
-		var identity any
-		if encoded, ok := strings.CutPrefix(key, "k:"); ok && utiljson.Unmarshal([]byte(encoded), &identity) == nil && holds(item, identity, nil) {
-			return child
+// elementOf returns the name of a list's item: its key, part of which the server may have defaulted, or else its value.
+func elementOf(owned *fieldpath.Set, item any) fieldpath.PathElement {
+	fields, _ := item.(map[string]any)
+	differs := func(key value.Field) bool {
+		field, set := fields[key.Name]
+		return set && !value.Equals(key.Value, value.NewValueInterface(field))
+	}
+	for element := range owned.Children.All() {
+		if element.Key != nil && !slices.ContainsFunc(*element.Key, differs) {
+			return element
 		}
 	}
-	return nil
-}
-
-func jsonMap(m map[string]string) map[string]any {
-	out := make(map[string]any, len(m))
-	for key, value := range m {
-		out[key] = value
-	}
-	return out
+	return fieldpath.ValueElement(value.NewValueInterface(item))
 }
 
 // dropNulls removes the nulls that Go's zero values leave in a JSON value.
