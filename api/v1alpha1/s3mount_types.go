@@ -67,6 +67,14 @@ type S3MountSpec struct {
 	// Problem says why there is no working mount pod, in the scheduler's, kubelet's or admission's words.
 	// +optional
 	Problem string `json:"problem,omitempty"`
+
+	// ProblemReason names the problem in one CamelCase word.
+	// +optional
+	ProblemReason string `json:"problemReason,omitempty"`
+
+	// ProblemFix is the end of the problem's text, which says what to do.
+	// +optional
+	ProblemFix string `json:"problemFix,omitempty"`
 }
 
 // MountSource is all that decides what a mount shows. It holds no secret value.
@@ -231,6 +239,10 @@ type S3MountStatus struct {
 	// +optional
 	Message string `json:"message,omitempty"`
 
+	// Fix is the end of the message, which says what to do.
+	// +optional
+	Fix string `json:"fix,omitempty"`
+
 	// Published lists the UIDs of the workloads that have the mount. The plugin adds one before it
 	// binds the volume, and from then on the controller leaves that workload on this S3Mount.
 	// +optional
@@ -286,6 +298,10 @@ type EngineFailure struct {
 	// +required
 	Cause string `json:"cause"`
 
+	// OutOfMemory is true when the engine was killed for lack of memory.
+	// +optional
+	OutOfMemory bool `json:"outOfMemory,omitempty"`
+
 	// LastLines are the engine's last words.
 	// +optional
 	// +listType=atomic
@@ -311,6 +327,9 @@ func (s *S3MountStatus) InUse() bool {
 		return len(s.Published) > 0 || len(s.HeldPods) > 0
 	}
 }
+
+// Idle reports whether the S3Mount has no workload and nothing on its node. It stays only to report its losses.
+func (m *S3Mount) Idle() bool { return len(m.Spec.Workloads) == 0 && !m.Status.InUse() }
 
 // S3MountList is a list of S3Mounts.
 // +kubebuilder:object:root=true

@@ -34,3 +34,11 @@ const (
 	ReasonNotRescheduled        = "NotRescheduled"
 	ReasonUnsupportedGate       = "UnsupportedSchedulingGate"
 )
+
+// Reasons of problems that say more than the reason of the event that carries them.
+const (
+	// ReasonNodeFull comes in a MountPodProblem event.
+	ReasonNodeFull = "NodeFull"
+	// ReasonEngineOutOfMemory comes in a MountRepaired event.
+	ReasonEngineOutOfMemory = "EngineOutOfMemory"
+)

@@ -21,9 +21,9 @@ const (
 // Problem is something that is wrong, and what to do about it. The zero value means that nothing is.
 type Problem struct {
 	// Reason is one CamelCase word. It is an event's and a status's reason, and a metric's label.
-	Reason string `json:"reason"`
+	Reason string `json:"reason,omitempty"`
 	// Cause says what happened. It starts in lower case and has no full stop.
-	Cause string `json:"cause"`
+	Cause string `json:"cause,omitempty"`
 	// Fix says what to do, in the same form. It is empty when there is nothing to do but wait.
 	Fix      string `json:"fix,omitempty"`
 	Concerns Party  `json:"concerns,omitempty"`

@@ -56,6 +56,8 @@ func controllerRights() []Right {
 			Reason: "Learn the settings."},
 		{Scope: Cluster, Group: ours, Resources: "s3mounts", Verbs: read + " create update delete",
 			Reason: "Assign workloads and mount pods to mounts."},
+		{Scope: Cluster, Group: ours, Resources: "s3mounts/status", Verbs: "update",
+			Reason: "Record that unsent files may have gone with a deleted node."},
 		{Scope: Cluster, Group: core, Resources: "pods", Verbs: read,
 			Reason: "Find the pods that need a volume, and the state of node plugins and mount pods."},
 		{Scope: Cluster, Group: core, Resources: "pods/eviction", Verbs: "create",

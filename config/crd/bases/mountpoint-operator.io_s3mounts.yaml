@@ -117,6 +117,13 @@ spec:
                 description: Problem says why there is no working mount pod, in the
                   scheduler's, kubelet's or admission's words.
                 type: string
+              problemFix:
+                description: ProblemFix is the end of the problem's text, which says
+                  what to do.
+                type: string
+              problemReason:
+                description: ProblemReason names the problem in one CamelCase word.
+                type: string
               source:
                 description: Source is what is mounted, and as whom.
                 properties:
@@ -334,6 +341,9 @@ spec:
           status:
             description: Status is what the node's plugin reports.
             properties:
+              fix:
+                description: Fix is the end of the message, which says what to do.
+                type: string
               heldPods:
                 description: |-
                   HeldPods are the mount pods whose disks hold, or may hold, files that are not in the store yet.
@@ -375,6 +385,10 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
+                  outOfMemory:
+                    description: OutOfMemory is true when the engine was killed for
+                      lack of memory.
+                    type: boolean
                   time:
                     description: Time is when the plugin saw it.
                     format: date-time
