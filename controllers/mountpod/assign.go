@@ -14,24 +14,20 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-// refusal is an error that only a person can mend, and that goes into spec.problem.
-type refusal struct{ error }
-
 // replacePod finds the mount a pod and writes the mount. With a spare, that is one read and two writes.
 func (p *pass) replacePod(ctx context.Context, mount *v1alpha1.S3Mount, v verdict) error {
-	current, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mount.Name)
+	current, err := p.confirm(ctx, mount.Name, mount.ResourceVersion)
 	if err != nil {
 		return err
 	}
-	if (current == nil) != (mount.ResourceVersion == "") || (current != nil && current.ResourceVersion != mount.ResourceVersion) {
-		return errStale
-	}
 	pod, err := p.findPod(ctx, mount)
-	if refused, ok := errors.AsType[refusal](err); ok {
-		mount.Spec.Problem = clip(refused.Error())
+	// A Problem is an error that only a person can mend.
+	if refused, ok := errors.AsType[problem.Problem](err); ok {
+		setProblem(mount, refused)
 		p.comeBackIn(p.refusals.next(mount.Name, p.now))
 		return p.save(ctx, current, mount)
 	}
@@ -64,7 +60,8 @@ func (p *pass) assign(ctx context.Context, mount *v1alpha1.S3Mount, ref *v1alpha
 			*mount = *fresh
 		}
 		first = false
-		mount.Spec.MountPod, mount.Spec.Problem = ref, ""
+		mount.Spec.MountPod = ref
+		setProblem(mount, problem.Problem{})
 		return p.save(ctx, nil, mount)
 	})
 }
@@ -75,7 +72,7 @@ func (p *pass) findPod(ctx context.Context, mount *v1alpha1.S3Mount) (*corev1.Po
 	}
 	needs, err := needsOf(mount)
 	if err != nil {
-		return nil, refusal{err}
+		return nil, err
 	}
 	if needs.FitsSpare() {
 		if pod, err := p.claimSpare(ctx, mount); pod != nil || err != nil {
@@ -161,7 +158,7 @@ func (p *pass) createPod(ctx context.Context, mount *v1alpha1.S3Mount, needs mou
 		return existing, err
 	}
 	if isRefusal(err) {
-		return nil, refusal{fmt.Errorf("its mount pod cannot be created: %w", err)}
+		return nil, podProblem("its mount pod cannot be created: "+err.Error(), false)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("creating mount pod %s: %w", pod.Name, err)

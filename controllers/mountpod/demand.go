@@ -12,6 +12,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // demand is one mount's name with the workloads that should be on it.
@@ -118,7 +119,8 @@ func (p *pass) follow(ctx context.Context, pod *corev1.Pod, v podVolume, set dem
 		return nil
 	case !p.mayMake() && (known == nil || known.existing == nil || known.existing.Spec.Workload(pod.UID) == nil):
 		if p.cluster.TearingDown() {
-			p.warn(pod, names.ReasonDriverRemoved, v.id.name, "the MountpointCluster is being deleted, so nothing new is mounted; create it again once it is gone")
+			p.warn(pod, v.id.name, problem.New(names.ReasonDriverRemoved, "the MountpointCluster is being deleted, so nothing new is mounted").
+				WithFix(problem.Admin, "create it again once it is gone"))
 		}
 		return nil
 	}

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 const (
@@ -31,27 +33,41 @@ type sentEvent struct {
 	reason, message string
 }
 
-func (n *notifier) send(pod *corev1.Pod, reason, message string) {
-	event := sentEvent{pod.UID, reason, clip(message)}
+// send reports a problem with a volume of the pod, or with the whole pod if volumeName is empty.
+func (n *notifier) send(reason string, pod *corev1.Pod, volumeName string, trouble problem.Problem) {
+	trouble.Cause = clip(trouble.Cause)
+	event := sentEvent{pod.UID, reason, trouble.Error()}
+	if volumeName != "" {
+		event.message = fmt.Sprintf("volume %q: %s", volumeName, event.message)
+	}
 	if _, known := n.sent.Get(event); !known {
 		n.sent.Add(event, struct{}{}, repeatAfter)
-		n.recorder.Event(pod, corev1.EventTypeWarning, reason, event.message)
+		n.recorder.AnnotatedEventf(pod, trouble.Annotations(volumeName), corev1.EventTypeWarning, reason, "%s", event.message)
 	}
 }
 
 // tell sends a workload an event about one of its volumes.
-func (p *pass) tell(pod *corev1.Pod, reason, volumeName, message string) {
+func (p *pass) tell(pod *corev1.Pod, volumeName string, trouble problem.Problem) {
+	p.tellAs(trouble.Reason, pod, volumeName, trouble)
+}
+
+// tellAs is tell for an event whose reason covers several kinds of problem.
+func (p *pass) tellAs(reason string, pod *corev1.Pod, volumeName string, trouble problem.Problem) {
 	if pod != nil {
-		p.events.send(pod, reason, fmt.Sprintf("volume %q: %s", volumeName, message))
+		p.events.send(reason, pod, volumeName, trouble)
 		p.comeBackIn(repeatAfter + remindSlack)
 	}
 }
 
 // warn is tell for what concerns only a pod that is waiting for its volumes.
-func (p *pass) warn(pod *corev1.Pod, reason, volumeName, message string) {
-	if pod != nil && !started(pod) && pod.DeletionTimestamp == nil {
-		p.tell(pod, reason, volumeName, message)
+func (p *pass) warn(pod *corev1.Pod, volumeName string, trouble problem.Problem) {
+	if awaitsVolumes(pod) {
+		p.tell(pod, volumeName, trouble)
 	}
+}
+
+func awaitsVolumes(pod *corev1.Pod) bool {
+	return pod != nil && !started(pod) && pod.DeletionTimestamp == nil
 }
 
 func clip(text string) string {

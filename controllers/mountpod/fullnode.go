@@ -3,7 +3,6 @@ package mountpod
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 const (
@@ -33,12 +33,12 @@ const (
 )
 
 // relieve acts on a mount whose pod does not fit on the node.
-func (p *pass) relieve(ctx context.Context, mount *v1alpha1.S3Mount) error {
+func (p *pass) relieve(ctx context.Context, mount *v1alpha1.S3Mount, noSlot bool) error {
 	pod := p.assignedPod(mount)
 	if pod == nil || !p.mayMake() {
 		return nil
 	}
-	if strings.Contains(mount.Spec.Problem, tooManyPods) {
+	if noSlot {
 		if gave, err := p.giveUpSpare(ctx, pod); gave || err != nil {
 			return err
 		}
@@ -131,13 +131,14 @@ func (p *pass) reschedule(ctx context.Context, mount *v1alpha1.S3Mount, pod *cor
 		return err
 	}
 	if obstacle != "" {
-		p.tell(pod, names.ReasonNotRescheduled, volumeName, "its mount pod does not fit on the node, and this pod is not evicted because "+obstacle+"; make room on the node, or delete the pod")
+		p.tell(pod, volumeName, problem.New(names.ReasonNotRescheduled, "its mount pod does not fit on the node, and this pod is not evicted because %s", obstacle).
+			WithFix(problem.Admin, "make room on the node, or delete the pod"))
 		return nil
 	}
 	precondition := metav1.Preconditions(unchanged(pod))
 	err = p.client.SubResource("eviction").Create(ctx, pod.DeepCopy(), &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &precondition}})
 	if apierrors.IsTooManyRequests(err) || apierrors.IsForbidden(err) {
-		p.tell(pod, names.ReasonNotRescheduled, volumeName, "its mount pod does not fit on the node, and the eviction of this pod was refused: "+err.Error())
+		p.tell(pod, volumeName, problem.New(names.ReasonNotRescheduled, "its mount pod does not fit on the node, and the eviction of this pod was refused: %v", err))
 		p.comeBackIn(p.refusals.next(string(pod.UID), p.now))
 		return nil
 	}
@@ -149,7 +150,7 @@ func (p *pass) reschedule(ctx context.Context, mount *v1alpha1.S3Mount, pod *cor
 	if _, known := p.rescheduled.Get(key); !known {
 		p.rescheduled.Add(key, p.now.Truncate(time.Second), rescheduleCooldown)
 	}
-	p.tell(pod, names.ReasonRescheduled, volumeName, fmt.Sprintf("its mount pod does not fit on node %s, so this pod was evicted for its controller to make another", p.nodeName))
+	p.tell(pod, volumeName, problem.New(names.ReasonRescheduled, "its mount pod does not fit on node %s, so this pod was evicted for its controller to make another", p.nodeName))
 	return nil
 }
 

@@ -52,6 +52,7 @@ var _ = Describe("On a full node", func() {
 		workload := ownedPod("app", "apps/v1", "ReplicaSet", "web")
 		pending := refuse(mountOf(workload), "Too many pods")
 		expectEvent(workload, names.ReasonMountPodProblem, "1 Too many pods; make room")
+		Expect(problemsOf(workload)).To(ContainElement(And(HaveField("Reason", names.ReasonNodeFull), HaveField("Fix", HavePrefix("make room")))))
 
 		spare := k8s.NewSpare(cluster, node1)
 		mountOf(workload, HaveField("Spec.MountPod.UID", spare.UID), HaveField("Spec.Problem", ""))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 const (
@@ -33,7 +34,8 @@ func (r *reconciler) explainGate(ctx context.Context, request reconcile.Request)
 	if cluster == nil || cluster.Spec.DriverName != awsDriverName {
 		return reconcile.Result{}, err
 	}
-	r.events.send(pod, names.ReasonUnsupportedGate, "the scheduling gate "+headroomGate+
-		" belongs to AWS's driver, and nothing will lift it; remove it from the pod and its template, as a spare mount pod holds the room instead")
+	stuck := problem.New(names.ReasonUnsupportedGate, "the scheduling gate %s belongs to AWS's driver, and nothing will lift it", headroomGate).
+		WithFix(problem.User, "remove it from the pod and its template, as a spare mount pod holds the room instead")
+	r.events.send(stuck.Reason, pod, "", stuck)
 	return reconcile.Result{RequeueAfter: repeatAfter + remindSlack}, nil
 }

@@ -65,18 +65,12 @@ var _ = Describe("A mount's pod", func() {
 	It("is replaced whenever it is lost, with the cause", func() {
 		workload := newPod("app", node1, "data")
 		mount, pod := serve(workload)
-		crashLoop := sim.Running()
-		crashLoop.ContainerStatuses = []corev1.ContainerStatus{{
-			Name: "mounter", RestartCount: 2,
-			State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
-			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137}},
-		}}
 		for cause, lose := range map[string]func(){
 			"was deleted": func() { k8s.Remove(pod) },
 			"was evicted by the kubelet: low on disk": func() {
 				k8s.SetStatus(pod, corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted", Message: "low on disk"})
 			},
-			"keeps crashing (OOMKilled, exit code 137)": func() { k8s.SetStatus(pod, crashLoop) },
+			"keeps crashing (OOMKilled, exit code 137)": func() { k8s.SetStatus(pod, crashLoop()) },
 			"exited": func() { k8s.SetStatus(pod, corev1.PodStatus{Phase: corev1.PodSucceeded}) },
 		} {
 			lose()

@@ -17,8 +17,8 @@ import (
 
 // collector counts mounts and spares in the cache at each scrape.
 type collector struct {
-	cache                      client.Reader
-	mounts, withoutPod, spares *prometheus.Desc
+	cache                                  client.Reader
+	mounts, withoutPod, withLosses, spares *prometheus.Desc
 }
 
 func newCollector(cache client.Reader) *collector {
@@ -26,6 +26,7 @@ func newCollector(cache client.Reader) *collector {
 		cache:      cache,
 		mounts:     prometheus.NewDesc("mountpoint_mounts", "S3Mounts in the cluster.", nil, nil),
 		withoutPod: prometheus.NewDesc("mountpoint_mounts_without_pod", "S3Mounts with workloads whose mount pod is missing or not Ready.", nil, nil),
+		withLosses: prometheus.NewDesc("mountpoint_mounts_with_losses", "S3Mounts with a loss of written data that is recent and not marked as seen.", nil, nil),
 		spares:     prometheus.NewDesc("mountpoint_spares", "Idle mount pods.", []string{"state"}, nil),
 	}
 }
@@ -43,6 +44,7 @@ func (c *collector) Start(ctx context.Context) error {
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.mounts
 	out <- c.withoutPod
+	out <- c.withLosses
 	out <- c.spares
 }
 
@@ -56,11 +58,12 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(c.mounts, prometheus.GaugeValue, count.mounts)
 	out <- prometheus.MustNewConstMetric(c.withoutPod, prometheus.GaugeValue, count.withoutPod)
+	out <- prometheus.MustNewConstMetric(c.withLosses, prometheus.GaugeValue, count.withLosses)
 	out <- prometheus.MustNewConstMetric(c.spares, prometheus.GaugeValue, count.readySpares, "ready")
 	out <- prometheus.MustNewConstMetric(c.spares, prometheus.GaugeValue, count.otherSpares, "not_ready")
 }
 
-type counts struct{ mounts, withoutPod, readySpares, otherSpares float64 }
+type counts struct{ mounts, withoutPod, withLosses, readySpares, otherSpares float64 }
 
 func (c *collector) count(ctx context.Context) (counts, error) {
 	var count counts
@@ -90,6 +93,9 @@ func (c *collector) count(ctx context.Context) (counts, error) {
 		count.mounts++
 		if len(spec.Workloads) > 0 && (spec.MountPod == nil || !ready[spec.MountPod.Name]) {
 			count.withoutPod++
+		}
+		if len(mounts.Items[i].OpenLosses(time.Now())) > 0 {
+			count.withLosses++
 		}
 	}
 	return count, err

@@ -22,6 +22,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -203,6 +204,16 @@ func runMountPod(mount *v1alpha1.S3Mount) *corev1.Pod {
 	return pod
 }
 
+func crashLoop() corev1.PodStatus {
+	status := sim.Running()
+	status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name: "mounter", RestartCount: 2,
+		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+		LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137}},
+	}}
+	return status
+}
+
 // serve plays the plugin and the kubelet until the workload runs, and returns its mount and mount pod.
 func serve(workload *corev1.Pod) (*v1alpha1.S3Mount, *corev1.Pod) {
 	GinkgoHelper()
@@ -221,7 +232,7 @@ func serve(workload *corev1.Pod) (*v1alpha1.S3Mount, *corev1.Pod) {
 func release(mount *v1alpha1.S3Mount) {
 	GinkgoHelper()
 	k8s.EditStatus(mount, func() {
-		mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountReleased, ReleasedPod: mount.Status.ServingPod}
+		mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountReleased, ReleasedPod: mount.Status.ServingPod, Losses: mount.Status.Losses}
 	})
 }
 
@@ -242,6 +253,19 @@ func expectEvent(pod *corev1.Pod, reason string, texts ...string) {
 		matchers = append(matchers, ContainSubstring(text))
 	}
 	Eventually(k8s.Events).WithArguments(pod).Should(ContainElement(And(matchers...)))
+}
+
+// problemsOf returns the problems that the pod's events carry as values.
+func problemsOf(pod *corev1.Pod) ([]problem.Problem, error) {
+	var events corev1.EventList
+	err := k8s.List(ctx, &events, client.MatchingFields{"involvedObject.uid": string(pod.UID)})
+	var problems []problem.Problem
+	for _, event := range events.Items {
+		if p, found := problem.FromAnnotations(event.Annotations); found {
+			problems = append(problems, p)
+		}
+	}
+	return problems, err
 }
 
 // expectSteady checks that the workload's mount keeps its pod, and that the pod is not deleted.

@@ -11,6 +11,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -23,21 +24,13 @@ func (p *pass) sweep(ctx context.Context, mount *v1alpha1.S3Mount, backingOff bo
 			surplus = append(surplus, pod)
 		}
 	}
-	if len(surplus) == 0 {
-		return nil
-	}
-	current, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mount.Name)
-	if err != nil {
-		return err
-	}
-	if current == nil || current.ResourceVersion != mount.ResourceVersion {
-		return errStale
-	}
-	return p.deletePods(ctx, surplus)
+	return p.deletePods(ctx, mount.Name, mount.ResourceVersion, surplus)
 }
 
 func isSurplus(mount *v1alpha1.S3Mount, pod *corev1.Pod, backingOff bool) bool {
 	switch ref := mount.Spec.MountPod; {
+	case mount.Status.Holds(pod.UID):
+		return false
 	case ref == nil:
 		return false // It may yet be adopted.
 	case ref.UID == pod.UID:
@@ -48,8 +41,8 @@ func isSurplus(mount *v1alpha1.S3Mount, pod *corev1.Pod, backingOff bool) bool {
 	}
 }
 
-// sweepOrphans deletes the pods of an S3Mount that does not exist, unless they may still serve.
-func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
+// sweepAll deletes the pods of an S3Mount that is idle or does not exist, unless they may still serve.
+func (p *pass) sweepAll(ctx context.Context, mountName, version string) error {
 	nodeGone, err := p.nodeGone(ctx)
 	if err != nil {
 		return err
@@ -60,21 +53,11 @@ func (p *pass) sweepOrphans(ctx context.Context, mountName string) error {
 			orphans = append(orphans, pod)
 		}
 	}
-	if len(orphans) == 0 {
-		return nil
-	}
-	mount, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", mountName)
-	if err != nil {
-		return err
-	}
-	if mount != nil {
-		return errStale
-	}
 	if nodeGone {
 		// No kubelet is left to end the day's grace.
-		return p.deletePods(ctx, orphans, client.GracePeriodSeconds(0))
+		return p.deletePods(ctx, mountName, version, orphans, client.GracePeriodSeconds(0))
 	}
-	return p.deletePods(ctx, orphans)
+	return p.deletePods(ctx, mountName, version, orphans)
 }
 
 // keepForUsers reports whether a running orphan may be what serves a started workload, and tells those.
@@ -87,8 +70,9 @@ func (p *pass) keepForUsers(orphan *corev1.Pod) bool {
 	for _, user := range p.unlisted {
 		if orphan.Annotations[mountpod.AnnotationVolume] == user.volume.id.name && orphan.Annotations[mountpod.AnnotationHandle] == p.handleOf(user) {
 			keep = true
-			p.tell(user.pod, names.ReasonMountOrphaned, user.volume.id.name, fmt.Sprintf(
-				"its S3Mount was deleted and cannot be made again, as the image or the settings have changed; mount pod %s is kept for this pod, but is not replaced if it is lost, so recreate this pod", orphan.Name))
+			p.tell(user.pod, user.volume.id.name, problem.New(names.ReasonMountOrphaned,
+				"its S3Mount was deleted and cannot be made again, as the image or the settings have changed").
+				WithFix(problem.User, "recreate this pod, as mount pod %s is kept for it but is not replaced if it is lost", orphan.Name))
 		}
 	}
 	return keep
@@ -101,7 +85,14 @@ func (p *pass) handleOf(user volumeUser) string {
 	return volume.SourceOfInline(user.pod, user.volume.inline, &p.cluster.Spec).VolumeHandle
 }
 
-func (p *pass) deletePods(ctx context.Context, pods []*corev1.Pod, options ...client.DeleteOption) error {
+// deletePods deletes pods of a mount, if its S3Mount still has the resource version on which that was decided.
+func (p *pass) deletePods(ctx context.Context, mountName, version string, pods []*corev1.Pod, options ...client.DeleteOption) error {
+	if len(pods) == 0 {
+		return nil
+	}
+	if _, err := p.confirm(ctx, mountName, version); err != nil {
+		return err
+	}
 	for _, pod := range pods {
 		err := p.client.Delete(ctx, pod.DeepCopy(), append(options, client.Preconditions{UID: &pod.UID})...)
 		if client.IgnoreNotFound(err) != nil {

@@ -13,20 +13,21 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // sync brings one S3Mount and its pods in line with the demand.
 func (p *pass) sync(ctx context.Context, d *demand) error {
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("mount", d.name))
 	if d.existing == nil && d.key == nil {
-		return p.sweepOrphans(ctx, d.name)
+		return p.sweepAll(ctx, d.name, "")
 	}
 	mount := d.draft()
 	if err := p.confirmDepartures(ctx, d.existing, mount); err != nil {
 		return err
 	}
 	if len(mount.Spec.Workloads) == 0 {
-		if retired, err := p.retire(ctx, mount); retired || err != nil {
+		if retired, err := p.retire(ctx, d.existing, mount); retired || err != nil {
 			return err
 		}
 	}
@@ -34,7 +35,7 @@ func (p *pass) sync(ctx context.Context, d *demand) error {
 	if err != nil {
 		return err
 	}
-	mount.Spec.Problem = clip(v.problem)
+	setProblem(mount, v.problem)
 	if v.replace {
 		err = p.replacePod(ctx, mount, v)
 	} else {
@@ -47,8 +48,8 @@ func (p *pass) sync(ctx context.Context, d *demand) error {
 	if v.wait > 0 {
 		p.comeBackIn(v.wait)
 	}
-	if v.full && !v.replace {
-		if err := p.relieve(ctx, mount); err != nil {
+	if v.problem.Reason == names.ReasonNodeFull {
+		if err := p.relieve(ctx, mount, v.noSlot); err != nil {
 			return err
 		}
 	}
@@ -76,19 +77,14 @@ func (p *pass) confirmDepartures(ctx context.Context, before, after *v1alpha1.S3
 	return nil
 }
 
-// retire deletes a mount without workloads, and its pods, unless the plugin still holds it.
-func (p *pass) retire(ctx context.Context, mount *v1alpha1.S3Mount) (bool, error) {
-	if mount.Status.InUse() {
-		if gone, err := p.nodeGone(ctx); !gone {
-			return false, err
-		}
+// confirm reads an S3Mount from the API server, and fails unless it has the given resource version.
+// An empty version stands for an S3Mount that does not exist.
+func (p *pass) confirm(ctx context.Context, name, version string) (*v1alpha1.S3Mount, error) {
+	current, err := lookUp[v1alpha1.S3Mount](ctx, p.live, "", name)
+	if err == nil && (current == nil && version != "" || current != nil && current.ResourceVersion != version) {
+		err = errStale
 	}
-	err := p.client.Delete(ctx, mount, unchanged(mount))
-	if err != nil {
-		return false, fmt.Errorf("deleting S3Mount %s: %w", mount.Name, err)
-	}
-	log.FromContext(ctx).Info("Deleted a mount without workloads")
-	return true, p.sweepOrphans(ctx, mount.Name)
+	return current, err
 }
 
 func (p *pass) nodeGone(ctx context.Context) (bool, error) {
@@ -118,7 +114,7 @@ func (p *pass) decide(ctx context.Context, mount *v1alpha1.S3Mount) (verdict, er
 	case !p.mayMake():
 		v.replace = false
 	case v.replace || !usable(mount, pod) || !hasStayingWorkload(mount):
-	case pod.Status.Phase == corev1.PodPending && !p.builder.Current(pod):
+	case pod.Status.Phase == corev1.PodPending && !p.builder.Current(pod) && !mount.Status.Holds(pod.UID):
 		return verdict{replace: true, cause: about(pod.Name, "had not started when its settings changed")}, nil
 	case v.unplaced && p.spareFits(mount):
 		return verdict{replace: true, cause: about(pod.Name, "could not be placed")}, nil
@@ -155,7 +151,7 @@ func (p *pass) save(ctx context.Context, before, mount *v1alpha1.S3Mount) error 
 	}
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
 		for _, workload := range mount.Spec.Workloads {
-			p.warn(p.pods[workload.UID], names.ReasonMountRefused, mount.Spec.Source.VolumeName, "the API server refused its S3Mount: "+err.Error())
+			p.warn(p.pods[workload.UID], mount.Spec.Source.VolumeName, problem.New(names.ReasonMountRefused, "the API server refused its S3Mount: %v", err))
 		}
 	}
 	if err != nil {
@@ -164,16 +160,23 @@ func (p *pass) save(ctx context.Context, before, mount *v1alpha1.S3Mount) error 
 	return nil
 }
 
+// setProblem says in the mount's spec why it has no working pod.
+func setProblem(mount *v1alpha1.S3Mount, trouble problem.Problem) {
+	trouble.Cause = clip(trouble.Cause)
+	mount.Spec.Problem, mount.Spec.ProblemReason, mount.Spec.ProblemFix = trouble.Error(), trouble.Reason, trouble.Fix
+}
+
 // reportProblem passes spec.problem on to the workloads, but not to those that an older pod still serves.
 func (p *pass) reportProblem(mount *v1alpha1.S3Mount) {
 	if mount.Spec.Problem == "" {
 		return
 	}
+	trouble := problem.Read(mount.Spec.ProblemReason, mount.Spec.Problem, mount.Spec.ProblemFix)
 	serving := p.pods[mount.Status.ServingPod]
 	served := serving != nil && mountpod.Ready(serving)
 	for _, workload := range mount.Spec.Workloads {
 		if !served || !published(mount, workload.UID) {
-			p.tell(p.pods[workload.UID], names.ReasonMountPodProblem, mount.Spec.Source.VolumeName, mount.Spec.Problem)
+			p.tellAs(names.ReasonMountPodProblem, p.pods[workload.UID], mount.Spec.Source.VolumeName, trouble)
 		}
 	}
 }

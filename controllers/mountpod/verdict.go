@@ -12,6 +12,9 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 const (
@@ -29,10 +32,10 @@ type verdict struct {
 	cause    string
 	failures int32
 	// problem says why no pod works, and wait how long a failed one is left in place.
-	problem string
+	problem problem.Problem
 	wait    time.Duration
-	// unplaced means that the pod is not on its node, and full that this is for lack of room.
-	unplaced, full bool
+	// unplaced means that the pod is not on its node, and noSlot that the node has its most pods.
+	unplaced, noSlot bool
 }
 
 // judge looks at the mount's pod, which is nil if it is gone. started says of a workload whether it has its volumes.
@@ -69,6 +72,8 @@ func judge(mount *v1alpha1.S3Mount, pod *corev1.Pod, started func(types.UID) boo
 			return verdict{replace: true, cause: about(pod.Name, deletion(pod))}
 		}
 		return verdict{}
+	case inBackOff(mount, pod) && mount.Status.Holds(pod.UID):
+		return verdict{problem: keptForUploads(mount, pod)}
 	case inBackOff(mount, pod):
 		return failed(mount, pod, "keeps crashing"+lastExit(pod), now)
 	}
@@ -99,12 +104,27 @@ func failed(mount *v1alpha1.S3Mount, pod *corev1.Pod, what string, now time.Time
 	}
 	v.failures = mount.Spec.MountPod.Failures + 1
 	if wait := backOff(v.failures) - age; v.failures > promptReplacements && wait > 0 {
-		return verdict{
-			wait: wait, full: strings.HasPrefix(pod.Status.Reason, "OutOf"),
-			problem: fmt.Sprintf("mount pods keep failing, and are replaced after a wait of up to %.0f s: the last one %s", maxBackOff.Seconds(), what),
-		}
+		cause := fmt.Sprintf("mount pods keep failing, and are replaced after a wait of up to %.0f s: the last one %s", maxBackOff.Seconds(), what)
+		return verdict{wait: wait, problem: podProblem(cause, strings.HasPrefix(pod.Status.Reason, "OutOf"))}
 	}
 	return v
+}
+
+// podProblem adds a fix to the scheduler's, the kubelet's or admission's words.
+func podProblem(cause string, nodeFull bool) problem.Problem {
+	if nodeFull {
+		return problem.New(names.ReasonNodeFull, "%s", cause).WithFix(problem.Admin,
+			"make room on the node, lower the mount pod's requests, or delete the pod so that it runs on another, as spec.mountPods.whenNodeFull: Reschedule does by itself")
+	}
+	return problem.New(names.ReasonMountPodProblem, "%s", cause).WithFix(problem.Admin,
+		"correct spec.mountPods in the MountpointCluster, or the volume's mountpointPod and mountpointContainer attributes")
+}
+
+// keptForUploads describes a held pod in back-off. A new pod would serve sooner, but only this one can send the files.
+func keptForUploads(mount *v1alpha1.S3Mount, pod *corev1.Pod) problem.Problem {
+	return problem.New(names.ReasonUploadsPending, "mount pod %s keeps crashing%s, and is kept for its unsent files", pod.Name, lastExit(pod)).
+		WithFix(problem.Admin, "wait for the kubelet to restart it, or give the files up with: kubectl annotate s3mount %s %s=%s --overwrite",
+			mount.Name, v1alpha1.AnnotationDiscardUploads, pod.Name)
 }
 
 func backOff(failures int32) time.Duration {
@@ -162,9 +182,9 @@ func inBackOff(mount *v1alpha1.S3Mount, pod *corev1.Pod) bool {
 	if status.State.Waiting != nil {
 		return status.State.Waiting.Reason == "CrashLoopBackOff"
 	}
-	// The kubelet delays every restart but the first, and may take seconds to say so. With rclone it
-	// pays to be sure, since queued uploads go with the pod.
-	return crashed(pod) && status.RestartCount > 0 && mount.Spec.Source.Engine != v1alpha1.EngineRclone
+	// The kubelet delays every restart but the first, and may take seconds to say so. Where writes are
+	// queued it pays to be sure: they go with the pod, and a plugin of an earlier release holds no pod.
+	return crashed(pod) && status.RestartCount > 0 && !volume.Traits(mount.Spec.Source.Engine).QueuesWrites
 }
 
 // waiting describes a pod that is on its way, or running.
@@ -172,21 +192,14 @@ func waiting(pod *corev1.Pod) verdict {
 	if scheduled := mountpod.Condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
 		// After its first sentence the scheduler turns to preemption and claims, which say nothing of this node.
 		reason, _, _ := strings.Cut(scheduled.Message, ". ")
-		v := verdict{unplaced: true, full: strings.Contains(reason, tooManyPods) || strings.Contains(reason, "Insufficient ")}
-		v.problem = about(pod.Name, "cannot be placed on its node: "+strings.TrimSuffix(reason, "."))
-		if v.full {
-			v.problem += "; make room on the node, or have the pod placed on another"
-		}
-		return v
+		cause, noSlot := about(pod.Name, "cannot be placed on its node: "+strings.TrimSuffix(reason, ".")), strings.Contains(reason, "Too many pods")
+		return verdict{unplaced: true, noSlot: noSlot, problem: podProblem(cause, noSlot || strings.Contains(reason, "Insufficient "))}
 	}
 	if state := mounterStatus(pod).State.Waiting; state != nil && state.Reason != "ContainerCreating" && state.Reason != "PodInitializing" {
-		return verdict{problem: about(pod.Name, fmt.Sprintf("cannot start (%s): %s", state.Reason, state.Message))}
+		return verdict{problem: podProblem(about(pod.Name, fmt.Sprintf("cannot start (%s): %s", state.Reason, state.Message)), false)}
 	}
 	return verdict{}
 }
-
-// tooManyPods is the scheduler's word for a node without a free pod slot.
-const tooManyPods = "Too many pods"
 
 // usable reports whether the pod serves the mount or yet may.
 func usable(mount *v1alpha1.S3Mount, pod *corev1.Pod) bool {

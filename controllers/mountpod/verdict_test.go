@@ -62,6 +62,17 @@ var _ = Describe("judge", func() {
 		Expect(decide().replace).To(BeTrue())
 	})
 
+	It("keeps a held pod through any number of crashes, and says how to give its files up", func() {
+		mount.Name, mount.Status.HeldPods = "s3m", []v1alpha1.HeldPod{{Name: pod.Name, UID: pod.UID}}
+		pod.Status = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
+			Name: "mounter", RestartCount: 99, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+		}}}
+		Expect(decide()).To(Equal(verdict{problem: keptForUploads(mount, pod)}))
+		Expect(decide().problem.Fix).To(HaveSuffix("kubectl annotate s3mount s3m mountpoint-operator.io/discard-uploads=mp --overwrite"))
+		mount.Status.HeldPods[0].UID = "another"
+		Expect(decide().replace).To(BeTrue())
+	})
+
 	DescribeTable("meets a crashed container",
 		func(engine v1alpha1.Engine, restarts int, replace bool) {
 			mount.Spec.Source.Engine = engine

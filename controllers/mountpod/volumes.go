@@ -3,7 +3,6 @@ package mountpod
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -103,8 +103,8 @@ func (p *pass) sourceOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v1a
 	case spec.InlineVolumes:
 		source = volume.SourceOfInline(pod, v.inline, spec)
 	default:
-		p.warn(pod, names.ReasonInlineVolumesOff, v.id.name,
-			"inline csi volumes are turned off; use a PersistentVolumeClaim, or have an admin set spec.inlineVolumes in the MountpointCluster")
+		p.warn(pod, v.id.name, problem.New(names.ReasonInlineVolumesOff, "inline csi volumes are turned off").
+			WithFix(problem.User, "use a PersistentVolumeClaim, or have an admin set spec.inlineVolumes in the MountpointCluster"))
 		return nil, nil
 	}
 	if pod.Spec.SecurityContext != nil {
@@ -112,11 +112,11 @@ func (p *pass) sourceOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v1a
 	}
 	parsed, invalid := volume.Parse(source)
 	if invalid != nil {
-		p.warn(pod, names.ReasonInvalidVolume, v.id.name, invalid.Error())
+		p.warn(pod, v.id.name, problem.From(invalid, names.ReasonInvalidVolume))
 		return nil, nil
 	}
 	for _, warning := range parsed.Warnings {
-		p.warn(pod, names.ReasonVolumeWarning, v.id.name, warning)
+		p.warn(pod, v.id.name, problem.New(names.ReasonVolumeWarning, "%s", warning))
 	}
 	if err := p.warnOfSharedHandle(ctx, pod, v.pv); err != nil {
 		return nil, err
@@ -137,8 +137,8 @@ func (p *pass) identityOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v
 		return nil, err
 	}
 	if account == nil {
-		p.warn(pod, names.ReasonServiceAccountMissing, v.id.name,
-			fmt.Sprintf("it signs in as the pod's service account %q, which does not exist; create it", name))
+		p.warn(pod, v.id.name, problem.New(names.ReasonServiceAccountMissing, "it signs in as the pod's service account %q, which does not exist", name).
+			WithFix(problem.User, "create it"))
 		return nil, nil
 	}
 	return &v1alpha1.PodIdentity{Namespace: pod.Namespace, ServiceAccountName: name, RoleARN: account.Annotations[names.AnnotationRoleARN]}, nil
@@ -149,18 +149,25 @@ func serviceAccountName(pod *corev1.Pod) string {
 }
 
 func (p *pass) warnOfSharedHandle(ctx context.Context, pod *corev1.Pod, pv *corev1.PersistentVolume) error {
-	if pv == nil || started(pod) {
+	if pv == nil || !awaitsVolumes(pod) {
 		return nil
 	}
 	others, err := handles.Twins(ctx, p.client, pv)
+	if len(others) == 0 {
+		return err
+	}
+	volumes, err := p.volumesOf(ctx, pod)
 	if err != nil {
 		return err
 	}
-	if len(others) > 0 {
-		p.warn(pod, names.ReasonDuplicateHandle, pv.Name, fmt.Sprintf(
-			"PersistentVolume %q has the same volumeHandle, so the kubelet takes them for one volume and a pod that uses both never starts; give each its own volumeHandle",
-			others[0]))
+	// A twin holds this pod up only if the pod uses it too.
+	reason, twin := names.ReasonVolumeWarning, others[0]
+	if i := slices.IndexFunc(volumes, func(v podVolume) bool { return v.pv != nil && slices.Contains(others, v.pv.Name) }); i >= 0 {
+		reason, twin = names.ReasonDuplicateHandle, volumes[i].pv.Name
 	}
+	p.tellAs(names.ReasonDuplicateHandle, pod, pv.Name,
+		problem.New(reason, "PersistentVolume %q has the same volumeHandle, so the kubelet takes them for one volume and a pod that uses both never starts", twin).
+			WithFix(problem.Admin, "give each its own volumeHandle"))
 	return nil
 }
 
