@@ -19,6 +19,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/usage"
 )
 
 // highestUserPriority is the most that a class other than Kubernetes' own can have.
@@ -172,7 +173,7 @@ func (p *pass) warnOfBlockedUpgrades(ctx context.Context) error {
 	}
 	var blocked []string
 	for i := range mounts.Items {
-		if mount := &mounts.Items[i]; mount.Status.LiveUpgradeBlocker != "" {
+		if mount := &mounts.Items[i]; mount.Status.LiveUpgradeBlocker != "" && !mount.Idle() {
 			blocked = append(blocked, fmt.Sprintf("%s of volume %s (%s)", mount.Name, mount.Spec.Source.VolumeName, mount.Status.LiveUpgradeBlocker))
 		}
 	}
@@ -183,20 +184,24 @@ func (p *pass) warnOfBlockedUpgrades(ctx context.Context) error {
 	return nil
 }
 
-// removeMounts deletes each S3Mount once its node's plugin has let go of it, or cannot be heard from.
+// removeMounts deletes each S3Mount that is no longer needed, even one that reports a loss.
 func removeMounts(ctx context.Context, p *pass) (outcome, error) {
 	mounts := &v1alpha1.S3MountList{}
 	if err := p.live.List(ctx, mounts); err != nil {
 		return outcome{}, fmt.Errorf("listing mounts: %w", err)
 	}
-	ready, err := p.readyNodes(ctx)
+	nodes, err := p.nodes(ctx)
 	if err != nil {
 		return outcome{}, err
+	}
+	byName := map[string]*corev1.Node{}
+	for i := range nodes {
+		byName[nodes[i].Name] = &nodes[i]
 	}
 	var held []string
 	for i := range mounts.Items {
 		mount := &mounts.Items[i]
-		if mount.Status.InUse() && ready.Has(mount.Spec.NodeName) && !p.impatient() {
+		if usage.StillNeeded(mount, byName[mount.Spec.NodeName]) && !p.impatient() {
 			held = append(held, mount.Name+" on "+mount.Spec.NodeName)
 		} else if err := p.deleteExactly(ctx, mount); err != nil {
 			return outcome{}, fmt.Errorf("deleting %s: %w", p.describe(mount), err)

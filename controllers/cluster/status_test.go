@@ -70,7 +70,7 @@ var _ = Describe("The status", func() {
 		createMount("first", "a", v1alpha1.S3MountStatus{})
 		o.reconcile()
 		Expect(get(cluster).Status).To(And(HaveField("ReadyNodes", int32(1)), HaveField("Mounts", int32(1)), HaveField("Volumes", int32(1))))
-		createMount("second", "a", v1alpha1.S3MountStatus{LiveUpgradeBlocker: "the kernel is too old"})
+		createMount("second", "a", v1alpha1.S3MountStatus{Phase: v1alpha1.MountMounted, LiveUpgradeBlocker: "the kernel is too old"})
 		o.takeWrites()
 		o.clock.Step(time.Second)
 		Expect(o.try()).To(HaveField("RequeueAfter", statusInterval-time.Second))

@@ -176,6 +176,17 @@ var _ = Describe("A teardown", func() {
 		o.finishTeardown()
 	})
 
+	It("waits for unsent files on a node that is down, but not for a mount that only reports a loss", func() {
+		node := createNode("down", corev1.ConditionUnknown)
+		held := createMount("held", "down", v1alpha1.S3MountStatus{Phase: v1alpha1.MountDraining, HeldPods: []v1alpha1.HeldPod{{Name: "mp", UID: node.UID}}})
+		lossy := createMount("lossy", "down", v1alpha1.S3MountStatus{Phase: v1alpha1.MountReleased, Losses: []v1alpha1.Loss{{Time: metav1.Now(), Message: "lost"}}})
+		Expect(admin.Delete(ctx, theCluster())).To(Succeed())
+		expectHeldBy("uploads: held (volume data on node down).")
+		editStatus(held, func(mount *v1alpha1.S3Mount) { mount.Status.HeldPods = nil })
+		o.finishTeardown()
+		Expect(exists(lossy)).To(BeFalse())
+	})
+
 	DescribeTable("keeps the controller while a provisioning is unfinished", func(end func(record client.Object)) {
 		record := &corev1.ConfigMap{ObjectMeta: named(home, "mountpoint-provision-pvc-1"), Data: map[string]string{"location": "s3://pvc-1/"}}
 		record.Labels = map[string]string{provisioner.LabelIntent: "provision"}

@@ -206,6 +206,7 @@ func runMountPod(mount *v1alpha1.S3Mount) *corev1.Pod {
 
 func crashLoop() corev1.PodStatus {
 	status := sim.Running()
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
 	status.ContainerStatuses = []corev1.ContainerStatus{{
 		Name: "mounter", RestartCount: 2,
 		State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},

@@ -78,7 +78,7 @@ var _ = Describe("The running provisioner", func() {
 		remove(source)
 		release(pv)
 		Eventually(events.on, patience).WithArguments(pv).Should(ContainElement(ContainSubstring(ReasonReclaimWaiting)))
-		remove(mount)
+		editStatus(mount, func() { mount.Status.Phase = v1alpha1.MountReleased })
 		Eventually(volumes, patience).Should(BeEmpty())
 		Expect(store.List(bucket, "")).To(BeEmpty())
 	})

@@ -178,11 +178,11 @@ func (p *provisioner) deleteVolume(ctx context.Context, pv *corev1.PersistentVol
 
 // checkUnmounted waits for the volume's own mounts, which can upload after their pods are gone.
 func (p *provisioner) checkUnmounted(ctx context.Context, pv *corev1.PersistentVolume) error {
-	mount, err := p.findMount(ctx, indexVolume, []string{pv.Name}, func(*v1alpha1.S3Mount) bool { return true })
+	mount, err := p.findMount(ctx, indexVolume, []string{pv.Name}, func(mount *v1alpha1.S3Mount) bool { return !mount.Idle() })
 	if mount == nil {
 		return err
 	}
-	return stillMounted{fmt.Errorf("the volume is still mounted on the node %q, and may be uploading; its data is deleted once the S3Mount %q is gone",
+	return stillMounted{fmt.Errorf("the volume is still mounted on the node %q, and may be uploading; its data is deleted once the S3Mount %q is released",
 		mount.Spec.NodeName, mount.Name)}
 }
 

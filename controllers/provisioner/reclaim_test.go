@@ -118,6 +118,18 @@ var _ = Describe("Reclaiming a prefix", func() {
 		expectReclaimed(pv)
 	})
 
+	It("waits for a held mount pod, but not for an S3Mount that stays only to report a loss", func() {
+		mount := newMount(v1alpha1.MountSource{VolumeName: pv.Name})
+		editStatus(mount, func() {
+			mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountFailed, HeldPods: []v1alpha1.HeldPod{{Name: "mp", UID: mount.UID}}}
+		})
+		expectKept(release(pv), bucket, "still mounted")
+		editStatus(mount, func() {
+			mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountReleased, Losses: []v1alpha1.Loss{{Time: mount.CreationTimestamp, Message: "lost"}}}
+		})
+		expectReclaimed(pv)
+	})
+
 	It("reports a refused deletion, and keeps the proof for the next attempt", func() {
 		refuseRequests(http.StatusForbidden, "AccessDenied", isWrite)
 		expectKept(release(pv), bucket, "AccessDenied")

@@ -140,11 +140,16 @@ func (p *provisioner) watchVolumes(mgr manager.Manager) error {
 		}
 		return requests
 	})
-	unmounted := handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-		if mount, ok := e.Object.(*v1alpha1.S3Mount); ok && !mount.Spec.Source.Inline {
-			queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: mount.Spec.Source.VolumeName}})
+	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	wake := func(object client.Object, gone bool, q queue) {
+		if mount, ok := object.(*v1alpha1.S3Mount); ok && !mount.Spec.Source.Inline && (gone || mount.Idle()) {
+			q.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: mount.Spec.Source.VolumeName}})
 		}
-	}}
+	}
+	unmounted := handler.Funcs{
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { wake(e.ObjectNew, false, q) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { wake(e.Object, true, q) },
+	}
 	return builder.ControllerManagedBy(mgr).Named("reclaimer").
 		WithOptions(queueOptions[reconcile.Request](reclaimWorkers)).
 		For(&corev1.PersistentVolume{}, builder.WithPredicates(predicate.NewPredicateFuncs(mayBeOurs), predicate.Funcs{UpdateFunc: changedByOthers})).

@@ -52,7 +52,7 @@ func (u Usage) String() string {
 		}
 	}
 	add("These pods use a volume: %s. Delete them, or scale down their owners.", u.Pods)
-	add("These S3Mounts are still mounted, perhaps to finish uploads: %s.", u.Mounts)
+	add("These S3Mounts are still mounted, perhaps to finish uploads: %s. If uploads are stuck, \"kubectl mountpoint status\" says what to do.", u.Mounts)
 	add("These PersistentVolumes are being reclaimed: %s. Set the reclaim policy of one that is stuck to Retain.", u.Reclaims)
 	return strings.Join(sentences, " ")
 }
@@ -169,7 +169,7 @@ func (s *search) usesDriver(pod *corev1.Pod) bool {
 }
 
 // mounts finds what the pods do not show: uploads that outlast their pod, and a pod whose
-// PersistentVolume was removed by force. A node that is not ready will report neither's end.
+// PersistentVolume was removed by force. See StillNeeded for which of them count.
 func (s *search) mounts(ctx context.Context) error {
 	if len(s.found.Pods) > 0 {
 		return nil
@@ -182,12 +182,18 @@ func (s *search) mounts(ctx context.Context) error {
 			}
 			if node, err := s.node(ctx, mount.Spec.NodeName); err != nil {
 				return false, err
-			} else if node != nil && mountpod.NodeReady(node) {
+			} else if StillNeeded(mount, node) {
 				s.found.Mounts = append(s.found.Mounts, fmt.Sprintf("%s (volume %s on node %s)", mount.Name, mount.Spec.Source.VolumeName, node.Name))
 			}
 		}
 		return len(s.found.Mounts) <= enough, nil
 	})
+}
+
+// StillNeeded reports whether a teardown must wait for a mount. node is nil if it has been deleted.
+// A node that is not ready will not report a mount's end, but one that comes back can still send held files.
+func StillNeeded(mount *v1alpha1.S3Mount, node *corev1.Node) bool {
+	return node != nil && mount.Status.InUse() && (mountpod.NodeReady(node) || len(mount.Status.HeldPods) > 0)
 }
 
 // node returns nil for one that has been deleted.

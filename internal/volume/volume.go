@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // Volume is a checked volume, with the cluster's defaults filled in.
@@ -57,7 +59,7 @@ type Volume struct {
 	Warnings []string
 }
 
-// Parse checks a volume. Its error names the cause and the fix.
+// Parse checks a volume. Its error is a problem.Problem.
 func Parse(source v1alpha1.MountSource) (*Volume, error) {
 	p := &parser{source: source, volume: &Volume{}}
 	for _, step := range []func() error{
@@ -66,7 +68,8 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 		p.housekeeping, p.storeGuard, p.checkEngine,
 	} {
 		if err := step(); err != nil {
-			return nil, err
+			// A step's error gives the cause, a semicolon and the fix.
+			return nil, problem.Read(names.ReasonInvalidVolume, err.Error(), "")
 		}
 	}
 	p.volume.Options = p.options
