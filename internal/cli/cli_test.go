@@ -8,11 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,7 +26,10 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/explain"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
@@ -164,6 +170,37 @@ var _ = Describe("The commands", Ordered, ContinueOnFailure, func() {
 			"bucketName: photos", "region eu-west-1", "@s3.example.com", "eu-north-1", "no operator pod is ready", "about the volume"} {
 			Expect(string(archive)).To(ContainSubstring(kept))
 		}
+	})
+
+	It("show a loss after its pod has gone, and its files only to those who may read S3Mounts", func(ctx context.Context) {
+		cluster := &v1alpha1.MountpointCluster{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.ClusterName}}
+		Expect(client.IgnoreAlreadyExists(api.Client.Create(ctx, cluster))).To(Succeed())
+		k8s := sim.Cluster{Client: api.Client}
+		k8s.EditStatus(cluster, func() {
+			meta.SetStatusCondition(&cluster.Status.Conditions, metav1.Condition{Type: "CSIDriverReady", Status: metav1.ConditionTrue, Reason: "Ready"})
+		})
+		pv, claim := sim.Volume("default", "left")
+		k8s.Add(claim)
+		k8s.Bind(pv, claim)
+		mount := &v1alpha1.S3Mount{ObjectMeta: metav1.ObjectMeta{Name: "s3m-left"}, Spec: v1alpha1.S3MountSpec{NodeName: "gone", Image: "driver", Source: volume.SourceOfPV(pv, &cluster.Spec)}}
+		tenant := metav1.ObjectMeta{Namespace: "default", Name: "tenant"}
+		k8s.Add(mount,
+			&corev1.Event{ObjectMeta: tenant, Reason: names.ReasonUploadsLost, Message: "reworded", InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "job"}},
+			&rbacv1.Role{ObjectMeta: tenant, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods", "persistentvolumeclaims", "events"}, Verbs: []string{"get", "list"}}}},
+			&rbacv1.RoleBinding{ObjectMeta: tenant, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "tenant"}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "tenant"}}})
+		event := &corev1.Event{ObjectMeta: tenant}
+		k8s.Edit(event, func() { event.Annotations = problem.New(names.ReasonUploadsLost, "the disk went").Annotations(pv.Name) })
+		k8s.EditStatus(mount, func() {
+			mount.Status.Losses = []v1alpha1.Loss{{Time: metav1.Now(), Message: "the disk went", Files: []string{"payroll.csv"}}}
+		})
+
+		shows := func(text OmegaMatcher) OmegaMatcher {
+			return And(HaveField("Code", 1), HaveField("Stdout", And(ContainSubstring("the disk went"), text)))
+		}
+		Expect(run("explain", "pvc/left")).To(shows(ContainSubstring("payroll.csv")))
+		Expect(run("status", "-n", "default")).To(shows(MatchRegexp(`s3mount/s3m-left: for claim default/left: .*payroll.csv.*losses-seen=`)))
+		Eventually(func() result { return run("explain", "pvc/left", "--as", "tenant") }).WithTimeout(time.Minute).
+			Should(shows(And(ContainSubstring("pod job was told"), Not(ContainSubstring("payroll.csv")))))
 	})
 
 	It("leave no archive behind when they cannot read the cluster", func() {

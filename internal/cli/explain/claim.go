@@ -58,7 +58,9 @@ func (q *inquiry) whyUnbound(claim *corev1.PersistentVolumeClaim) finding {
 		return broken(reasonUnbound, unbound+fmt.Sprintf("its StorageClass %s does not exist", class),
 			"add the class to the MountpointCluster's spec.storageClasses, or create the claim again with a class that exists")
 	case warning != nil:
-		return brokenBy(reasonUnbound, unbound+warning.Message, "ask an admin to check the claim's class and volume")
+		refused := eventProblem(*warning)
+		refused.Reason, refused.Cause = reasonUnbound, unbound+refused.Cause
+		return brokenBy(refused, "ask an admin to check the claim's class and volume")
 	case claim.Spec.VolumeName != "":
 		return broken(reasonUnbound, unbound+fmt.Sprintf("PersistentVolume %s is missing, taken or does not match", claim.Spec.VolumeName),
 			"check the claim's volumeName, or ask an admin to run this command")

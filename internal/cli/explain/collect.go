@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -24,9 +25,10 @@ type collector struct {
 }
 
 func newCollector(ctx context.Context, v *view.View, namespace, object string) *collector {
+	mounts, err := v.Mounts(ctx)
 	return &collector{
 		view: v, hosts: map[string]*Host{}, claims: map[string]*Storage{},
-		evidence: &Evidence{Object: object, Namespace: namespace, Cluster: v.Cluster(ctx)},
+		evidence: &Evidence{Object: object, Namespace: namespace, Cluster: v.Cluster(ctx), Mounts: view.Seen[[]v1alpha1.S3Mount]{Value: &mounts, Err: err}},
 	}
 }
 
@@ -47,6 +49,12 @@ func CollectClaim(ctx context.Context, v *view.View, namespace, name string) (*E
 	c.evidence.Claim = c.storage(ctx, name)
 	if err := needed(c.evidence.Claim.Claim, "pvc/"+name, namespace); err != nil {
 		return nil, err
+	}
+	if c.evidence.Mounts.Err != nil {
+		var err error
+		if c.evidence.Claim.LossEvents, err = v.EventsWith(ctx, namespace, "reason", names.ReasonUploadsLost); err != nil && !apierrors.IsForbidden(err) {
+			return nil, fmt.Errorf("listing events: %w", err)
+		}
 	}
 	var pods corev1.PodList
 	if err := v.List(ctx, &pods, client.InNamespace(namespace)); err != nil {
@@ -101,7 +109,9 @@ func (c *collector) storage(ctx context.Context, name string) *Storage {
 	if claim.Spec.VolumeName != "" {
 		s.PV = view.Get[corev1.PersistentVolume](ctx, c.view, "", claim.Spec.VolumeName)
 	}
-	if !s.bound() {
+	if s.bound() {
+		s.Mounts = c.mountsOf(claim.Spec.VolumeName)
+	} else {
 		s.ClaimEvents, _ = c.view.Events(ctx, claim.Namespace, claim.UID) // they only add detail
 		if class := className(claim); class != "" {
 			s.Class = view.Get[storagev1.StorageClass](ctx, c.view, "", class)
@@ -110,15 +120,23 @@ func (c *collector) storage(ctx context.Context, name string) *Storage {
 	return s
 }
 
+func (c *collector) mountsOf(volumeName string) []*v1alpha1.S3Mount {
+	var found []*v1alpha1.S3Mount
+	for _, mount := range *c.evidence.Mounts.Value {
+		if source := mount.Spec.Source; !source.Inline && source.VolumeName == volumeName {
+			found = append(found, &mount)
+		}
+	}
+	return found
+}
+
 func (c *collector) host(ctx context.Context, node string) *Host {
 	if known := c.hosts[node]; known != nil {
 		return known
 	}
-	mounts, err := c.view.Mounts(ctx, node)
 	h := &Host{
 		Node:    view.Get[corev1.Node](ctx, c.view, "", node),
 		CSINode: view.Get[storagev1.CSINode](ctx, c.view, "", node),
-		Mounts:  view.Seen[[]v1alpha1.S3Mount]{Value: &mounts, Err: err},
 		Plugin:  view.Seen[corev1.Pod]{Err: c.evidence.Cluster.Err},
 	}
 	if cluster := c.evidence.Cluster.Value; cluster != nil {
@@ -130,20 +148,21 @@ func (c *collector) host(ctx context.Context, node string) *Host {
 }
 
 func (c *collector) findMount(ctx context.Context, use *Use) {
-	mounts, uid := use.Workload.Host.Mounts, use.Workload.Pod.UID
+	mounts, uid := c.evidence.Mounts, use.Workload.Pod.UID
 	if mounts.Err != nil {
 		use.Mount.Err, use.MountPod.Err = mounts.Err, mounts.Err
 		return
 	}
-	for _, mount := range *mounts.Value {
+	for i := range *mounts.Value {
+		mount := &(*mounts.Value)[i]
 		// A pod that has ended leaves the spec, but is published until its uploads are done.
-		source, published := mount.Spec.Source, slices.Contains(mount.Status.Published, uid)
+		source, published := &mount.Spec.Source, slices.Contains(mount.Status.Published, uid)
 		if source.VolumeName != use.sourceName() || source.Inline != (use.Volume.CSI != nil) || mount.Spec.Workload(uid) == nil && !published {
 			continue
 		}
 		// While a pod moves from one mount to another, both list it.
 		if use.Mount.Value == nil || published {
-			use.Mount.Value = &mount
+			use.Mount.Value = mount
 		}
 	}
 	switch mount, cluster := use.Mount.Value, c.evidence.Cluster; {

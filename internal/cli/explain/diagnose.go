@@ -1,9 +1,9 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,13 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // finding is what a check makes of one link. The zero value means that there is nothing to look at.
 type finding struct {
-	state              State
-	detail             string
-	reason, cause, fix string
+	state   State
+	detail  string
+	problem problem.Problem
 }
 
 func fine(format string, args ...any) finding {
@@ -29,15 +30,14 @@ func waiting(format string, args ...any) finding {
 }
 
 func broken(reason, cause, fix string) finding {
-	return finding{state: Broken, detail: reason, reason: reason, cause: cause, fix: fix}
+	return brokenBy(problem.Problem{Reason: reason, Cause: cause}, fix)
 }
 
-// brokenBy is for the driver's own messages, which read "cause; fix". Others get the given fix.
-func brokenBy(reason, message, fix string) finding {
-	if i := strings.LastIndex(message, "; "); i >= 0 {
-		return broken(reason, message[:i], message[i+2:])
-	}
-	return broken(reason, message, fix)
+// brokenBy passes on a problem that another component found. If that gave no fix, it gets the
+// usual one for its reason, or else this one.
+func brokenBy(p problem.Problem, fix string) finding {
+	p.Fix = cmp.Or(p.Fix, usualFixes[p.Reason], fix)
+	return finding{state: Broken, detail: p.Reason, problem: p}
 }
 
 func unseen(err error) finding {
@@ -104,6 +104,7 @@ func follow(e *Evidence, use *Use, now time.Time) Chain {
 	}{
 		{LinkPod, q.checkPod}, {LinkDriver, q.checkDriver}, {LinkClaim, q.checkClaim}, {LinkVolume, q.checkVolume},
 		{LinkPlugin, q.checkPlugin}, {LinkMount, q.checkMount}, {LinkMountPod, q.checkMountPod}, {LinkEngine, q.checkEngine},
+		{LinkUploads, q.checkUploads},
 	} {
 		found := link.check()
 		if found.state == Hidden {
@@ -113,7 +114,7 @@ func follow(e *Evidence, use *Use, now time.Time) Chain {
 			q.chain.Links = append(q.chain.Links, Link{Name: link.name, State: found.state, Detail: found.detail})
 		}
 		if found.state == Broken {
-			q.chain.Verdict, q.chain.Reason, q.chain.Cause, q.chain.Fix = Problem, found.reason, found.cause, found.fix
+			q.chain.Verdict, q.chain.Problem = Problem, found.problem
 			break
 		}
 	}
@@ -123,6 +124,7 @@ func follow(e *Evidence, use *Use, now time.Time) Chain {
 	if mount := q.Mount.Value; mount != nil && mount.Status.Identity != "" {
 		q.chain.Identity = mount.Status.Identity
 	}
+	q.noteUploads()
 	q.addHistory()
 	return q.chain
 }

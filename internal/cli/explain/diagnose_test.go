@@ -16,13 +16,14 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/term"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 const (
 	noBucket  = `Volume "data-pv" cannot be mounted: the bucket does not exist; create it`
 	refusal   = `Volume "data-pv" reports, for "a": a delete was refused; add the mount option allow-delete`
 	setUp     = `MountVolume.SetUp failed for volume "data-pv" : `
-	duplicate = `volume "data-pv": PersistentVolume "other-pv" has the same volumeHandle; give each its own`
+	duplicate = `PersistentVolume "other-pv" has the same volumeHandle`
 )
 
 var _ = DescribeTable("explain stops at the first broken link, for", func(link, reason, cause string, spoil func(*scene)) {
@@ -95,6 +96,15 @@ var _ = DescribeTable("explain stops at the first broken link, for", func(link, 
 		s.stuck().event(time.Minute, names.ReasonServiceAccountMissing, `volume "data-pv": its account does not exist; create it`).Mount.Value = nil
 	}),
 	Entry("a mount pod whose image is missing", LinkMountPod, names.ReasonMountPodProblem, "ErrImagePull", func(s *scene) { s.stuck().mount.Spec.Problem = "ErrImagePull" }),
+	Entry("a full node", LinkMountPod, names.ReasonNodeFull, "no room", func(s *scene) {
+		s.stuck().mount.Spec.Problem, s.mount.Spec.ProblemReason = "no room", names.ReasonNodeFull
+	}),
+	Entry("an engine that ran out of memory", LinkEngine, names.ReasonEngineOutOfMemory, "exit code 137", func(s *scene) {
+		s.mount.Status.LastFailure = &v1alpha1.EngineFailure{Time: metav1.NewTime(now), Cause: "exit code 137", OutOfMemory: true}
+	}),
+	Entry("the same, in an earlier release's event", LinkEngine, names.ReasonEngineOutOfMemory, "OOMKilled", func(s *scene) {
+		s.tenant().event(time.Minute, names.ReasonMountRepaired, `Volume "data-pv" was repaired: it ended (OOMKilled); open files again`)
+	}),
 	Entry("a frozen engine", LinkEngine, names.ReasonEngineUnresponsive, "does not answer", func(s *scene) {
 		s.mount.Status.Reason, s.mount.Status.Message = names.ReasonEngineUnresponsive, "does not answer"
 	}),
@@ -108,7 +118,7 @@ var _ = DescribeTable("explain stops at the first broken link, for", func(link, 
 		s.event(time.Minute, names.ReasonUploadsLost, "lost").event(time.Second, names.ReasonOperationRefused, refusal)
 	}),
 	Entry("a tenant's cause, before the timeout that follows it", LinkMountPod, "NodeFull", "Too many pods", func(s *scene) {
-		s.stuck().tenant().event(3*time.Minute, names.ReasonMountPodProblem, `volume "data-pv": Too many pods`).
+		s.stuck().tenant().told(3*time.Minute, names.ReasonMountPodProblem, "data-pv", problem.New(names.ReasonNodeFull, "Too many pods")).
 			event(time.Minute, kubeletFailed, setUp+"rpc error: code = DeadlineExceeded desc = not mounted yet").
 			event(time.Second, kubeletFailed, "Unable to attach or mount volumes: timed out")
 	}),
@@ -117,7 +127,7 @@ var _ = DescribeTable("explain stops at the first broken link, for", func(link, 
 	}),
 	Entry("a tenant's two volumes with one handle", LinkVolume, names.ReasonDuplicateHandle, "other-pv", func(s *scene) {
 		s.addVolume("other")
-		s.stuck().tenant().event(time.Minute, names.ReasonDuplicateHandle, duplicate)
+		s.stuck().tenant().told(time.Minute, names.ReasonDuplicateHandle, "data-pv", problem.New(names.ReasonDuplicateHandle, duplicate))
 	}),
 	Entry("a tenant's repair that keeps failing", LinkEngine, names.ReasonRepairFailed, "is broken", func(s *scene) {
 		s.tenant().event(time.Hour/2, names.ReasonMountRepaired, "was repaired").event(time.Minute, names.ReasonRepairFailed, "is broken")
@@ -147,7 +157,9 @@ var _ = DescribeTable("explain blames nothing, for", func(verdict Verdict, chang
 	Entry("a pod that was deleted before it started", Unknown, func(s *scene) { s.stuck().terminating().Mount.Value = nil }),
 	Entry("a pod that is starting", Unknown, func(s *scene) { s.stuck() }),
 	Entry("the same, to a tenant", Unknown, func(s *scene) { s.stuck().tenant() }),
-	Entry("a twin handle that the pod does not use", Unknown, func(s *scene) { s.stuck().tenant().event(time.Minute, names.ReasonDuplicateHandle, duplicate) }),
+	Entry("a twin handle that the pod does not use", Unknown, func(s *scene) {
+		s.stuck().tenant().told(time.Minute, names.ReasonDuplicateHandle, "data-pv", problem.New(names.ReasonVolumeWarning, duplicate))
+	}),
 	Entry("a ConfigMap that cannot be mounted", Unknown, func(s *scene) {
 		s.pod.Spec.Volumes = append(s.pod.Spec.Volumes, corev1.Volume{Name: "config"})
 		s.stuck().tenant().event(time.Minute, kubeletFailed, `MountVolume.SetUp failed for volume "config" : configmap "data" not found`)
@@ -169,6 +181,14 @@ var _ = Describe("A report", func() {
 			And(HaveField("Volume", "logs"), HaveField("Verdict", Problem)), And(HaveField("Volume", "data"), HaveField("Verdict", Healthy))))
 	})
 
+	It("takes an event's volume, cause and fix from its values, whatever their text holds", func() {
+		refused := problem.New(names.ReasonOperationRefused, `a delete of "a; b" was refused`).WithFix(problem.Admin, "allow it; then retry")
+		s := newScene().told(time.Minute, refused.Reason, "logs-pv", refused)
+		s.addVolume("logs")
+		Expect(s.diagnose().Volumes).To(HaveExactElements(
+			And(HaveField("Volume", "logs"), HaveField("Problem", refused)), And(HaveField("Volume", "data"), HaveField("Verdict", Healthy))))
+	})
+
 	It("passes on what else holds up a pod whose volumes are mounted", func() {
 		s := newScene().event(time.Minute, "Failed", "ErrImagePull")
 		s.pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
@@ -179,7 +199,7 @@ var _ = Describe("A report", func() {
 	It("says that a Terminating pod waits for uploads, though its S3Mount no longer lists it", func(ctx context.Context) {
 		s := newScene().terminating()
 		s.mount.Status.Phase = v1alpha1.MountDraining
-		s.host.Mounts, s.Mount.Value = seen(&[]v1alpha1.S3Mount{*s.mount}), nil
+		s.Evidence.Mounts, s.Mount.Value = seen(&[]v1alpha1.S3Mount{*s.mount}), nil
 		(&collector{evidence: s.Evidence}).findMount(ctx, s.Use)
 		report := s.diagnose()
 		Expect(report).To(And(HaveField("Verdict", Unknown), HaveField("Summary", ContainSubstring("waits for its volumes to be unmounted"))))

@@ -12,6 +12,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // recent is how long an engine's failure counts. It is also how long clusters keep events by default.
@@ -30,7 +31,7 @@ type testimony struct {
 // With reasons, only those count.
 func (q *inquiry) toldOr(link string, otherwise finding, reasons ...string) finding {
 	for _, t := range q.told {
-		if t.link == link && (len(reasons) == 0 || slices.Contains(reasons, t.reason)) {
+		if t.link == link && (len(reasons) == 0 || slices.Contains(reasons, t.problem.Reason)) {
 			found := t.finding
 			found.detail += ", reported " + q.ago(view.EventTime(&t.event))
 			return found
@@ -46,36 +47,36 @@ func (q *inquiry) events() []corev1.Event {
 	}
 	var events []corev1.Event
 	for _, event := range slices.Backward(*q.Workload.Events.Value) {
-		if q.concerns(event.Message) {
+		if q.concerns(event) {
 			events = append(events, event)
 		}
 	}
 	return events
 }
 
-// concerns reports whether a message is about this volume, or about none in particular. The volume
-// that it quotes first is its subject, as a file's name may follow.
-func (q *inquiry) concerns(message string) bool {
-	subject, first := "", len(message)
-	consider := func(name string) {
-		if i := strings.Index(message, strconv.Quote(name)); i >= 0 && i < first {
-			subject, first = name, i
-		}
-	}
+// concerns reports whether an event is about this volume, or about none in particular.
+func (q *inquiry) concerns(event corev1.Event) bool {
+	var volumes []string
 	for _, volume := range q.pod.Spec.Volumes {
-		consider(volume.Name)
+		volumes = append(volumes, volume.Name)
 	}
 	for _, use := range q.Workload.Uses {
-		consider(use.sourceName())
+		volumes = append(volumes, use.sourceName())
 	}
+	subject := subjectOf(event, volumes...)
 	return subject == "" || subject == q.sourceName() || subject == q.Volume.Name
 }
 
-// namesSibling reports whether a message names another volume of the pod.
-func (q *inquiry) namesSibling(message string) bool {
-	return slices.ContainsFunc(q.Workload.Uses, func(other *Use) bool {
-		return other.sourceName() != q.sourceName() && strings.Contains(message, strconv.Quote(other.sourceName()))
-	})
+// subjectOf returns the volume that an event is about, or "". For the kubelet's events and an earlier
+// release's, that is the candidate which the message quotes first, as a file's name may follow.
+func subjectOf(event corev1.Event, candidates ...string) string {
+	subject, first := "", len(event.Message)
+	for _, name := range candidates {
+		if i := strings.Index(event.Message, strconv.Quote(name)); i >= 0 && i < first {
+			subject, first = name, i
+		}
+	}
+	return cmp.Or(event.Annotations[problem.AnnotationVolume], subject)
 }
 
 func (q *inquiry) testimonies() []testimony {
@@ -85,7 +86,7 @@ func (q *inquiry) testimonies() []testimony {
 	// Only the latest cause holds: the ones before it may have been mended.
 	var latest *testimony
 	for _, event := range q.events() {
-		t, ok := q.whyNotMounted(event)
+		t, ok := whyNotMounted(event)
 		if ok && (latest == nil || latest.vague && !t.vague || restates(latest.event, event)) {
 			latest = &t
 		}
@@ -106,7 +107,7 @@ func restates(kubelet, own corev1.Event) bool {
 func (q *inquiry) sinceMounting() []testimony {
 	lasting := []string{names.ReasonRepairFailed, names.ReasonWaitingForMountPod, names.ReasonEngineUnresponsive}
 	gravity := slices.Concat([]string{names.ReasonRepairImpossible}, lasting,
-		[]string{reasonOutOfMemory, names.ReasonEngineCrashLoop, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused})
+		[]string{names.ReasonEngineOutOfMemory, names.ReasonEngineCrashLoop, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused})
 	var told []testimony
 	var mended time.Time
 	for _, event := range q.events() {
@@ -115,19 +116,21 @@ func (q *inquiry) sinceMounting() []testimony {
 		}
 	}
 	for _, event := range q.events() {
-		found := pluginFinding(event.Reason, event.Message)
+		found := brokenBy(eventProblem(event), fixReadLog)
 		over := slices.Contains(lasting, event.Reason) && (mountpod.Finished(q.pod) || !mended.Before(view.EventTime(&event)))
-		if slices.Contains(gravity, found.reason) && !over && q.now.Sub(view.EventTime(&event)) <= recent {
+		if slices.Contains(gravity, found.problem.Reason) && !over && q.now.Sub(view.EventTime(&event)) <= recent {
 			told = append(told, testimony{finding: found, link: LinkEngine, event: event})
 		}
 	}
-	slices.SortStableFunc(told, func(a, b testimony) int { return slices.Index(gravity, a.reason) - slices.Index(gravity, b.reason) })
+	slices.SortStableFunc(told, func(a, b testimony) int {
+		return slices.Index(gravity, a.problem.Reason) - slices.Index(gravity, b.problem.Reason)
+	})
 	return told
 }
 
 func (q *inquiry) isCause(event corev1.Event) bool {
-	if q.chain.Reason == reasonOutOfMemory {
-		return outOfMemory(event.Message)
+	if q.chain.Reason == names.ReasonEngineOutOfMemory {
+		return eventProblem(event).Reason == q.chain.Reason
 	}
 	return q.chain.Cause != "" && strings.Contains(event.Message, q.chain.Cause)
 }
@@ -145,7 +148,7 @@ func (q *inquiry) addHistory() {
 			if q.evidence.Cluster.Err != nil { // otherwise the volume itself has been read
 				history = append(history, event)
 			}
-		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonNotRescheduled:
+		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonUploadsPending, names.ReasonNotRescheduled:
 			if !q.isCause(event) {
 				history = append(history, event)
 			}

@@ -25,6 +25,7 @@ type Evidence struct {
 	Object    string
 	Namespace string
 	Cluster   view.Seen[v1alpha1.MountpointCluster]
+	Mounts    view.Seen[[]v1alpha1.S3Mount]
 	// Workloads are the pod, or the pods that use the claim.
 	Workloads []*Workload
 	// Claim is set when the object is a claim.
@@ -46,7 +47,6 @@ type Host struct {
 	Node    view.Seen[corev1.Node]
 	CSINode view.Seen[storagev1.CSINode]
 	Plugin  view.Seen[corev1.Pod]
-	Mounts  view.Seen[[]v1alpha1.S3Mount]
 }
 
 // Storage is a claim and what stands behind it. It is empty for an inline volume.
@@ -57,6 +57,10 @@ type Storage struct {
 	ClaimEvents []corev1.Event
 	Class       view.Seen[storagev1.StorageClass]
 	PV          view.Seen[corev1.PersistentVolume]
+	// Mounts are the volume's S3Mounts on every node, with or without workloads.
+	Mounts []*v1alpha1.S3Mount
+	// LossEvents are the namespace's UploadsLost events. They stand in for S3Mounts that the user may not read.
+	LossEvents []corev1.Event
 }
 
 // Use is one volume of one pod.

@@ -5,71 +5,73 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 const (
-	reasonOutOfMemory   = "EngineOutOfMemory"
 	reasonSecretMissing = "SecretMissing"
+	kubeletFailed       = "FailedMount"
 
-	fixOutOfMemory = "raise the volume attribute mountpointContainerResourcesLimitsMemory, or else the limit in spec.mountPods.resources, and restart the pods that share the mount"
-	fixReadLog     = `an admin can read the engine's log with "kubectl mountpoint logs"`
-	kubeletFailed  = "FailedMount"
+	fixReadLog  = `an admin can read the engine's log with "kubectl mountpoint logs"`
+	fixVolume   = "correct the volume"
+	fixMountPod = "correct spec.mountPods in the MountpointCluster, or the volume's mountpointPod and mountpointContainer attributes"
 )
 
-func outOfMemory(cause string) bool { return strings.Contains(cause, "OOMKilled") }
-
-func outOfMemoryFinding(message string) finding {
-	cause, _, _ := strings.Cut(message, "; ")
-	return broken(reasonOutOfMemory, "the engine was killed for lack of memory, and files that were open failed: "+cause, fixOutOfMemory)
+// usualFixes are for the plugin's problems that come without one.
+var usualFixes = map[string]string{
+	names.ReasonEngineOutOfMemory:  "raise the volume attribute mountpointContainerResourcesLimitsMemory, or else the limit in spec.mountPods.resources, and restart the pods that share the mount",
+	names.ReasonRepairImpossible:   "recreate the pod",
+	names.ReasonRepairFailed:       "remove that cause; the repair then goes ahead by itself",
+	names.ReasonUploadsLost:        "check the bucket, and write the missing files again",
+	names.ReasonEngineUnresponsive: fixReadLog,
+	names.ReasonEngineCrashLoop:    fixReadLog,
+	names.ReasonWaitingForMountPod: fixAskStatus,
 }
 
-// pluginFinding reads a node plugin's reason and message, from an event or an S3Mount's status.
-func pluginFinding(reason, message string) finding {
-	switch reason {
-	case names.ReasonMountRepaired:
-		if outOfMemory(message) {
-			return outOfMemoryFinding(message)
-		}
-		return finding{}
-	case names.ReasonRepairImpossible:
-		return broken(reason, message, "recreate the pod")
-	case names.ReasonRepairFailed:
-		return broken(reason, message, "remove that cause; the repair then goes ahead by itself")
-	case names.ReasonUploadsLost:
-		return broken(reason, message, "check the bucket, and write the missing files again")
-	case names.ReasonEngineUnresponsive, names.ReasonEngineCrashLoop:
-		return broken(reason, message, fixReadLog)
-	case names.ReasonWaitingForMountPod:
-		return broken(reason, message, fixAskStatus)
-	default:
-		return brokenBy(reason, message, fixReadLog)
+func outOfMemory(cause string) problem.Problem {
+	return problem.New(names.ReasonEngineOutOfMemory, "the engine was killed for lack of memory, and files that were open failed: %s", cause)
+}
+
+func eventProblem(event corev1.Event) problem.Problem {
+	if p, found := problem.FromAnnotations(event.Annotations); found {
+		return p
 	}
+	return fromSentence(event.Reason, event.Message)
+}
+
+func statusProblem(status *v1alpha1.S3MountStatus) problem.Problem {
+	if status.Fix == "" {
+		return fromSentence(status.Reason, status.Message)
+	}
+	return problem.Read(status.Reason, status.Message, status.Fix)
 }
 
 // whyNotMounted reads an event on a pod that waits for the volume.
-func (q *inquiry) whyNotMounted(event corev1.Event) (testimony, bool) {
-	t := testimony{event: event, link: LinkEngine}
+func whyNotMounted(event corev1.Event) (testimony, bool) {
+	told := eventProblem(event)
+	at := func(link, fix string) (testimony, bool) {
+		// A warning, such as of a twin that only another pod uses, holds up nothing.
+		return testimony{finding: brokenBy(told, fix), link: link, event: event}, told.Reason != names.ReasonVolumeWarning
+	}
 	switch event.Reason {
-	case names.ReasonMountFailed:
-		t.finding = pluginFinding(event.Reason, event.Message)
 	case kubeletFailed:
 		return kubeletTestimony(event)
-	case names.ReasonInvalidVolume, names.ReasonInlineVolumesOff:
-		t.link, t.finding = LinkVolume, brokenBy(event.Reason, event.Message, "correct the volume")
-	case names.ReasonDuplicateHandle:
-		t.link, t.finding = LinkVolume, brokenBy(event.Reason, event.Message, "give each volume its own volumeHandle")
-		return t, q.namesSibling(event.Message) // a twin that another pod uses does no harm
+	case names.ReasonMountFailed:
+		return at(LinkEngine, fixReadLog)
+	case names.ReasonInvalidVolume, names.ReasonInlineVolumesOff, names.ReasonDuplicateHandle:
+		return at(LinkVolume, fixVolume)
 	case names.ReasonServiceAccountMissing, names.ReasonMountRefused, names.ReasonDriverRemoved:
-		t.link, t.finding = LinkMount, brokenBy(event.Reason, event.Message, fixAskStatus)
+		return at(LinkMount, fixAskStatus)
 	case names.ReasonMountPodProblem:
-		t.link, t.finding = LinkMountPod, mountPodProblem(event.Message)
+		return at(LinkMountPod, fixMountPod)
 	default:
-		return t, false
+		return testimony{}, false
 	}
-	return t, true
 }
 
+// kubeletTestimony reads the kubelet's event, which is only text, even where it quotes the plugin.
 func kubeletTestimony(event corev1.Event) (testimony, bool) {
 	t, message := testimony{event: event}, event.Message
 	has := func(text string) bool { return strings.Contains(message, text) }
@@ -84,9 +86,9 @@ func kubeletTestimony(event corev1.Event) (testimony, bool) {
 	case has("not found in the list of registered CSI drivers") || has("connection error") || has("error reading from server"):
 		t.link, t.finding = LinkPlugin, broken(reasonPluginDown, "the kubelet cannot reach the node plugin, which is down or not installed: "+message, fixAskStatus)
 	case has("code = InvalidArgument"):
-		t.link, t.finding = LinkVolume, brokenBy(names.ReasonInvalidVolume, answer, "correct the volume")
+		t.link, t.finding = LinkVolume, brokenBy(problem.Read(names.ReasonInvalidVolume, answer, ""), fixVolume)
 	case answered:
-		t.link, t.finding = LinkEngine, brokenBy(names.ReasonMountFailed, answer, fixAskStatus)
+		t.link, t.finding = LinkEngine, brokenBy(problem.Read(names.ReasonMountFailed, answer, ""), fixAskStatus)
 		t.vague = has("code = DeadlineExceeded") || has("code = Unavailable") || has("code = Aborted")
 	default:
 		t.link, t.finding = LinkEngine, broken(names.ReasonMountFailed, message, fixAskStatus)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
@@ -76,7 +75,7 @@ func (q *inquiry) checkMountPod() finding {
 	case !q.onNode() || q.Mount.Missing():
 		return finding{}
 	case mount != nil && mount.Spec.Problem != "":
-		return mountPodProblem(mount.Spec.Problem)
+		return brokenBy(view.PodProblem(mount), fixMountPod)
 	case mount == nil || q.MountPod.Err != nil:
 		return unseen(cmp.Or(q.Mount.Err, q.MountPod.Err))
 	case pod == nil:
@@ -86,18 +85,6 @@ func (q *inquiry) checkMountPod() finding {
 	default:
 		return waiting("%s/%s is not ready: %s", pod.Namespace, pod.Name, view.Trouble(pod))
 	}
-}
-
-// mountPodProblem adds a fix to the scheduler's, the kubelet's or admission's words.
-func mountPodProblem(message string) finding {
-	for _, sign := range []string{"Too many pods", "Insufficient ", "OutOf"} {
-		if strings.Contains(message, sign) {
-			cause, _, _ := strings.Cut(message, "; make room")
-			return broken("NodeFull", cause,
-				"make room on the node, lower the mount pod's requests, or delete the pod so that it runs on another; spec.mountPods.whenNodeFull: Reschedule does that by itself")
-		}
-	}
-	return broken(names.ReasonMountPodProblem, message, "correct spec.mountPods in the MountpointCluster, or the volume's mountpointPod and mountpointContainer attributes")
 }
 
 func (q *inquiry) checkEngine() finding {
@@ -133,9 +120,9 @@ func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 	}
 	switch {
 	case status.Reason != "" && status.Reason != names.ReasonRepairImpossible: // that one is told to the pods that it concerns
-		return pluginFinding(status.Reason, status.Message)
-	case ownFailure && outOfMemory(failure.Cause):
-		found := outOfMemoryFinding(failure.Cause)
+		return brokenBy(statusProblem(&status), fixReadLog)
+	case ownFailure && (failure.OutOfMemory || saysOutOfMemory(failure.Cause)):
+		found := brokenBy(outOfMemory(failure.Cause), "")
 		found.detail += ", " + q.ago(failure.Time.Time)
 		return found
 	case status.Phase == v1alpha1.MountRepairing:
@@ -153,6 +140,9 @@ func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 	if status.Phase == v1alpha1.MountDraining {
 		found = waiting("%s is finishing its uploads", mount.Spec.Source.Engine)
 	}
-	return q.toldOr(LinkEngine, found,
-		names.ReasonRepairImpossible, reasonOutOfMemory, names.ReasonUploadsLost, names.ReasonCredentialsProblem, names.ReasonOperationRefused)
+	reasons := []string{names.ReasonRepairImpossible, names.ReasonEngineOutOfMemory, names.ReasonCredentialsProblem, names.ReasonOperationRefused}
+	if len(status.Losses) == 0 { // An earlier release reports a loss in an event alone.
+		reasons = append(reasons, names.ReasonUploadsLost)
+	}
+	return q.toldOr(LinkEngine, found, reasons...)
 }

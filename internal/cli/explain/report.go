@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/term"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // Verdict is the answer in one word.
@@ -42,6 +43,8 @@ const (
 	LinkMount    = "mount"
 	LinkMountPod = "mount pod"
 	LinkEngine   = "engine"
+	// LinkUploads is shown only when written files are held or lost, or that cannot be read.
+	LinkUploads = "uploads"
 )
 
 // Diagnosis is the output of `explain`.
@@ -60,10 +63,8 @@ type Chain struct {
 	Volume  string  `json:"volume,omitempty"`
 	Verdict Verdict `json:"verdict"`
 	Links   []Link  `json:"links"`
-	// Reason names the problem in one CamelCase word.
-	Reason    string   `json:"reason,omitempty"`
-	Cause     string   `json:"cause,omitempty"`
-	Fix       string   `json:"fix,omitempty"`
+	// Problem is what broke the last link, if anything did.
+	problem.Problem
 	Identity  string   `json:"identity,omitempty"`
 	LastLines []string `json:"lastLines,omitempty"`
 	Notes     []string `json:"notes,omitempty"`

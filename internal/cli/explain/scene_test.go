@@ -12,6 +12,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -74,12 +75,12 @@ func (s *scene) addVolume(name string) *Use {
 	pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: names.DefaultDriver, VolumeHandle: name, VolumeAttributes: map[string]string{"bucketName": "bucket"}}
 	mount := &v1alpha1.S3Mount{
 		ObjectMeta: metav1.ObjectMeta{Name: "s3m-" + name},
-		Spec:       v1alpha1.S3MountSpec{Source: volume.SourceOfPV(pv, &s.cluster.Spec)},
+		Spec:       v1alpha1.S3MountSpec{NodeName: "node1", Source: volume.SourceOfPV(pv, &s.cluster.Spec)},
 		Status:     v1alpha1.S3MountStatus{Phase: v1alpha1.MountMounted, Published: []types.UID{s.pod.UID}, Identity: "the node's role"},
 	}
 	use := &Use{
 		Workload: s.Workloads[0], Volume: corev1.Volume{Name: name}, Mount: seen(mount), MountPod: seen(readyPod("mounts", "mp")),
-		Storage: &Storage{ClaimName: claim.Name, Claim: seen(claim), PV: seen(pv)},
+		Storage: &Storage{ClaimName: claim.Name, Claim: seen(claim), PV: seen(pv), Mounts: []*v1alpha1.S3Mount{mount}},
 	}
 	s.pod.Spec.Volumes = append(s.pod.Spec.Volumes, use.Volume)
 	s.pod.Spec.Containers[0].VolumeMounts = append(s.pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name})
@@ -128,14 +129,36 @@ func (s *scene) event(age time.Duration, reason, message string) *scene {
 	return s
 }
 
+// told adds a warning that carries its problem as a value, and whose text says nothing of it.
+func (s *scene) told(age time.Duration, reason, volumeName string, p problem.Problem) *scene {
+	event := warning(age, reason, "reworded")
+	event.Annotations = p.Annotations(volumeName)
+	*s.Workload.Events.Value = append(*s.Workload.Events.Value, event)
+	return s
+}
+
+// unused makes the evidence that on the claim, after its pod has gone and left its S3Mount.
+func (s *scene) unused() *scene {
+	s.Object, s.Evidence.Claim, s.Workloads = "pvc/data-claim", s.Storage, nil
+	s.mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountReleased}
+	return s
+}
+
+// lost adds a loss to the S3Mount's status. Add the oldest first.
+func (s *scene) lost(age time.Duration, files ...string) *scene {
+	s.mount.Status.Losses = append(s.mount.Status.Losses, v1alpha1.Loss{Time: metav1.NewTime(now.Add(-age)), Message: "the disk went", Files: files})
+	return s
+}
+
 // tenant hides all that a namespace's rights do not reach.
 func (s *scene) tenant() *scene {
 	err := apierrors.NewForbidden(corev1.Resource("things"), "", nil)
 	s.Cluster = view.Seen[v1alpha1.MountpointCluster]{Err: err}
-	*s.host = Host{}
+	s.Evidence.Mounts.Err, *s.host = err, Host{}
 	s.host.Node.Err, s.host.CSINode.Err, s.host.Plugin.Err = err, err, err
 	for _, use := range s.Workload.Uses {
 		use.PV, use.Class = view.Seen[corev1.PersistentVolume]{Err: err}, view.Seen[storagev1.StorageClass]{Err: err}
+		use.Mounts = nil
 		use.Mount, use.MountPod = view.Seen[v1alpha1.S3Mount]{Err: err}, view.Seen[corev1.Pod]{Err: err}
 	}
 	return s

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -31,7 +32,9 @@ func (q *inquiry) checkVolume() finding {
 	source := q.source(&cluster.Value.Spec)
 	parsed, err := volume.Parse(source)
 	if err != nil {
-		return brokenBy(names.ReasonInvalidVolume, fmt.Sprintf("volume %s cannot be mounted: %v", q.sourceName(), err), "correct the volume")
+		invalid := problem.From(err, names.ReasonInvalidVolume)
+		invalid.Cause = fmt.Sprintf("volume %s cannot be mounted: %s", q.sourceName(), invalid.Cause)
+		return brokenBy(invalid, fixVolume)
 	}
 	for _, warning := range parsed.Warnings {
 		q.note("%s", warning)

@@ -2,10 +2,8 @@ package status
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -16,23 +14,26 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // Overview is the output of `status`. In each list, entries with a problem come first.
 type Overview struct {
-	Healthy  bool      `json:"healthy"`
-	Problems []Problem `json:"problems"`
+	Healthy  bool    `json:"healthy"`
+	Problems []Entry `json:"problems"`
 	// Warnings are the MountpointCluster's conditions that do not affect Ready.
-	Warnings []Problem `json:"warnings"`
-	Units    []Unit    `json:"units"`
-	Nodes    []Node    `json:"nodes"`
-	Mounts   []Mount   `json:"mounts"`
+	Warnings []Entry `json:"warnings"`
+	Units    []Unit  `json:"units"`
+	Nodes    []Node  `json:"nodes"`
+	Mounts   []Mount `json:"mounts"`
 }
 
-// Problem is something that is wrong, on the object to look at.
-type Problem struct {
-	Object  string `json:"object"`
+// Entry is a problem, on the object to look at.
+type Entry struct {
+	Object string `json:"object"`
+	// Message is the problem as one text.
 	Message string `json:"message"`
+	problem.Problem
 }
 
 // Unit is a condition of the MountpointCluster.
@@ -56,22 +57,24 @@ type Node struct {
 
 // Mount is an S3Mount.
 type Mount struct {
-	Name      string              `json:"name"`
-	Node      string              `json:"node"`
-	Volume    string              `json:"volume"`
-	Engine    v1alpha1.Engine     `json:"engine"`
-	Phase     v1alpha1.MountPhase `json:"phase"`
-	MountPod  string              `json:"mountPod,omitempty"`
-	Repairs   int32               `json:"repairs"`
-	Workloads []string            `json:"workloads"`
-	Problem   string              `json:"problem,omitempty"`
+	Name     string              `json:"name"`
+	Node     string              `json:"node"`
+	Volume   string              `json:"volume"`
+	Engine   v1alpha1.Engine     `json:"engine"`
+	Phase    v1alpha1.MountPhase `json:"phase"`
+	MountPod string              `json:"mountPod,omitempty"`
+	// HeldPods are the mount pods whose disks may hold unsent files.
+	HeldPods  []string `json:"heldPods,omitempty"`
+	Repairs   int32    `json:"repairs"`
+	Workloads []string `json:"workloads"`
+	Problem   string   `json:"problem,omitempty"`
 }
 
-// Summarize makes the report. With a namespace, it lists only the mounts that pods in it use.
+// Summarize makes the report. With a namespace, it lists only the mounts of its pods and claims.
 func Summarize(s *Snapshot, namespace string) *Overview {
-	r := &Overview{Problems: []Problem{}, Warnings: []Problem{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
+	r := &Overview{Problems: []Entry{}, Warnings: []Entry{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
 	if s.Cluster == nil {
-		r.problem(clusterObject, "it does not exist, so no S3 volume can be mounted; install the operator and create it")
+		r.add(clusterObject, problem.New("NoMountpointCluster", "it does not exist, so no S3 volume can be mounted").WithFix(problem.Admin, "install the operator and create it"))
 		return r
 	}
 	r.addUnits(s)
@@ -84,9 +87,9 @@ func Summarize(s *Snapshot, namespace string) *Overview {
 
 const clusterObject = "mountpointcluster/" + v1alpha1.ClusterName
 
-func (r *Overview) problem(object, message string) {
-	if message != "" {
-		r.Problems = append(r.Problems, Problem{Object: object, Message: message})
+func (r *Overview) add(object string, p problem.Problem) {
+	if p.Cause != "" {
+		r.Problems = append(r.Problems, Entry{object, p.Error(), p})
 	}
 }
 
@@ -100,12 +103,12 @@ func (r *Overview) addUnits(s *Snapshot) {
 	cluster := s.Cluster
 	switch {
 	case !slices.ContainsFunc(s.Operators, func(pod corev1.Pod) bool { return mountpod.Ready(&pod) }):
-		r.problem("deployment/"+names.Operator, "no operator pod is ready, so the units' state may be out of date; check its pods")
+		r.add("deployment/"+names.Operator, problem.New("OperatorNotRunning", "no operator pod is ready, so the units' state may be out of date").WithFix(problem.Admin, "check its pods"))
 	case cluster.Status.ObservedGeneration != cluster.Generation:
-		r.problem(clusterObject, "the operator has not applied the latest spec yet")
+		r.add(clusterObject, problem.New("NotApplied", "the operator has not applied the latest spec yet"))
 	}
 	if cluster.DeletionTimestamp != nil {
-		r.problem(clusterObject, "it is being deleted")
+		r.add(clusterObject, problem.New(names.ReasonDriverRemoved, "it is being deleted"))
 	}
 	for _, condition := range cluster.Status.Conditions {
 		name, isUnit := strings.CutSuffix(condition.Type, v1alpha1.ConditionReady)
@@ -113,13 +116,13 @@ func (r *Overview) addUnits(s *Snapshot) {
 		case name == "" || name == v1alpha1.ConditionReconciling || name == v1alpha1.ConditionStalled:
 			continue // these sum up the others
 		case !isUnit:
-			r.Warnings = append(r.Warnings, Problem{Object: condition.Type, Message: condition.Message})
+			r.Warnings = append(r.Warnings, Entry{condition.Type, condition.Message, problem.New(condition.Reason, "%s", condition.Message)})
 			continue
 		}
 		unit := Unit{Name: name, Ready: condition.Status == metav1.ConditionTrue, Reason: condition.Reason, Message: condition.Message}
 		r.Units = append(r.Units, unit)
 		if !unit.Ready {
-			r.problem("unit/"+unit.Name, cmp.Or(unit.Message, unit.Reason))
+			r.add("unit/"+unit.Name, problem.New(unit.Reason, "%s", cmp.Or(unit.Message, unit.Reason)))
 		}
 	}
 	wrongFirst(r.Units, func(unit Unit) bool { return unit.Ready })
@@ -128,7 +131,9 @@ func (r *Overview) addUnits(s *Snapshot) {
 func (r *Overview) addNodes(s *Snapshot) {
 	mounts, spares, csiNodes := map[string]int{}, map[string]bool{}, map[string]*storagev1.CSINode{}
 	for _, mount := range s.Mounts {
-		mounts[mount.Spec.NodeName]++
+		if !mount.Idle() {
+			mounts[mount.Spec.NodeName]++
+		}
 	}
 	for _, pod := range s.MountPods {
 		if pod.Labels[names.LabelSpare] == "true" && mountpod.Ready(&pod) {
@@ -148,84 +153,36 @@ func (r *Overview) addNodes(s *Snapshot) {
 		if plugin != nil {
 			entry.Plugin = plugin.Name
 		}
-		entry.Problem = nodeProblem(&node, plugin, mountpod.Registered(csiNodes[node.Name], s.Cluster.Spec.DriverName), entry.Tainted)
-		entry.Ready = entry.Problem == ""
+		trouble := nodeProblem(&node, plugin, mountpod.Registered(csiNodes[node.Name], s.Cluster.Spec.DriverName), entry.Tainted)
+		entry.Problem, entry.Ready = trouble.Error(), trouble.Cause == ""
 		r.Nodes = append(r.Nodes, entry)
-		r.problem("node/"+node.Name, entry.Problem)
+		r.add("node/"+node.Name, trouble)
 	}
 	wrongFirst(r.Nodes, func(node Node) bool { return node.Ready })
 }
 
-func nodeProblem(node *corev1.Node, plugin *corev1.Pod, registered, tainted bool) string {
+func nodeProblem(node *corev1.Node, plugin *corev1.Pod, registered, tainted bool) problem.Problem {
+	const down = "NodePluginDown"
 	switch {
 	case !mountpod.NodeReady(node):
-		return "the node is not Ready"
+		return problem.New("NodeNotReady", "the node is not Ready")
 	case plugin == nil:
-		return "it has no node plugin"
+		return problem.New(down, "it has no node plugin")
 	case !mountpod.Ready(plugin):
-		return fmt.Sprintf("its node plugin %s is not ready: %s", plugin.Name, view.Trouble(plugin))
+		return problem.New(down, "its node plugin %s is not ready: %s", plugin.Name, view.Trouble(plugin))
 	case !registered:
-		return "its node plugin is not registered with the kubelet"
+		return problem.New(down, "its node plugin is not registered with the kubelet")
 	case tainted:
-		return "it is still tainted, though its node plugin is ready; check the controller"
+		return problem.New("NodeTainted", "it is still tainted, though its node plugin is ready").WithFix(problem.Admin, "check the controller")
 	default:
-		return ""
-	}
-}
-
-func (r *Overview) addMounts(s *Snapshot, namespace string) {
-	for _, mount := range s.Mounts {
-		entry := Mount{
-			Name: mount.Name, Node: mount.Spec.NodeName, Volume: mount.Spec.Source.VolumeName, Engine: mount.Spec.Source.Engine,
-			Phase: cmp.Or(mount.Status.Phase, v1alpha1.MountPending), Repairs: mount.Status.Repairs,
-			Workloads: []string{}, Problem: mountProblem(&mount, s.Time),
-		}
-		for _, workload := range mount.Spec.Workloads {
-			if namespace == "" || workload.Namespace == namespace {
-				entry.Workloads = append(entry.Workloads, workload.Namespace+"/"+workload.Name)
-			}
-		}
-		if namespace != "" && len(entry.Workloads) == 0 {
-			continue
-		}
-		slices.Sort(entry.Workloads)
-		if pod := mount.Spec.MountPod; pod != nil {
-			entry.MountPod = pod.Name
-		}
-		r.Mounts = append(r.Mounts, entry)
-		if entry.Problem != "" {
-			r.problem("s3mount/"+mount.Name, fmt.Sprintf("for %s: %s", abridge(entry.Workloads), entry.Problem))
-		}
-	}
-	slices.SortFunc(r.Mounts, func(a, b Mount) int {
-		return slices.Compare([]string{a.Node, a.Volume, a.Name}, []string{b.Node, b.Volume, b.Name})
-	})
-	wrongFirst(r.Mounts, func(mount Mount) bool { return mount.Problem == "" })
-}
-
-// pendingLimit is how long a mount may be Pending without a reason. Some causes, such as a missing
-// Secret, are known only to the kubelet.
-const pendingLimit = 2 * time.Minute
-
-func mountProblem(mount *v1alpha1.S3Mount, now time.Time) string {
-	switch status := mount.Status; {
-	case mount.Spec.Problem != "":
-		return mount.Spec.Problem
-	case status.Phase == v1alpha1.MountFailed || status.Phase == v1alpha1.MountUnresponsive || status.Phase == v1alpha1.MountRepairing:
-		return cmp.Or(status.Message, "the mount is "+string(status.Phase))
-	case status.Reason != "":
-		return cmp.Or(status.Message, status.Reason)
-	case cmp.Or(status.Phase, v1alpha1.MountPending) == v1alpha1.MountPending && now.Sub(mount.CreationTimestamp.Time) > pendingLimit:
-		return `the mount is still Pending; "explain" on the pod says why`
-	default:
-		return ""
+		return problem.Problem{}
 	}
 }
 
 func (r *Overview) addVolumes(volumes []corev1.PersistentVolume, namespace string) {
 	for _, pv := range volumes {
 		if namespace == "" || pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.Namespace == namespace {
-			r.problem("persistentvolume/"+pv.Name, pv.Annotations[class.AnnotationReclaimBlocked])
+			r.add("persistentvolume/"+pv.Name, problem.New("ReclaimBlocked", "%s", pv.Annotations[class.AnnotationReclaimBlocked]))
 		}
 	}
 }

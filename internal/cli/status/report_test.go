@@ -65,6 +65,40 @@ var _ = Describe("The status", func() {
 		}),
 	)
 
+	Context("after a mount's last pod has gone", func() {
+		var s *Snapshot
+		var mount *v1alpha1.S3Mount
+		BeforeEach(func() {
+			s = healthy()
+			s.Time, mount = time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC), &s.Mounts[0]
+			s.Volumes = []corev1.PersistentVolume{{ObjectMeta: named("left"), Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{Namespace: "shop", Name: "data"}}}}
+			mount.Spec.Workloads, mount.Spec.Source.VolumeName = nil, "left"
+		})
+
+		It("shows a loss with its files, also in the claim's namespace, until the command that it gives is run", func() {
+			s.Plugins = s.Plugins[1:] // A node that has only such a mount needs no plugin.
+			mount.Status = v1alpha1.S3MountStatus{Losses: []v1alpha1.Loss{{Time: metav1.NewTime(s.Time.Add(-time.Hour)), Message: "the disk went", Files: []string{"a", "b"}}}}
+			for _, namespace := range []string{"", "shop"} {
+				Expect(Summarize(s, namespace).Problems).To(ConsistOf(And(
+					HaveField("Reason", names.ReasonUploadsLost),
+					HaveField("Cause", "for claim shop/data: at 2026-01-01T23:00:00Z on node a: the disk went (files: a, b)"),
+					HaveField("Fix", HaveSuffix("kubectl annotate s3mount s3m-a mountpoint-operator.io/losses-seen=2026-01-01T23:00:00Z --overwrite")))))
+			}
+			Expect(Summarize(s, "team-b").Healthy).To(BeTrue())
+			s.Volumes = nil
+			Expect(Summarize(s, "").Problems).To(ConsistOf(HaveField("Message", HavePrefix("for volume left: "))))
+			mount.Annotations = map[string]string{v1alpha1.AnnotationLossesSeen: "2026-01-01T23:00:00Z"}
+			Expect(Summarize(s, "").Healthy).To(BeTrue())
+		})
+
+		It("shows held uploads as a problem once the plugin says that they are stuck", func() {
+			mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountDraining, HeldPods: []v1alpha1.HeldPod{{Name: "mp"}}}
+			Expect(Summarize(s, "shop")).To(And(HaveField("Healthy", true), HaveField("Mounts", ConsistOf(HaveField("HeldPods", ConsistOf("mp"))))))
+			mount.Status.Reason, mount.Status.Message, mount.Status.Fix = names.ReasonUploadsPending, "5 files wait; wait; or discard", "wait; or discard"
+			Expect(Summarize(s, "shop").Problems).To(ConsistOf(And(HaveField("Cause", "for claim shop/data: 5 files wait"), HaveField("Fix", "wait; or discard"))))
+		})
+	})
+
 	It("stays healthy with a warning, and with another namespace's failed mount", func() {
 		s := healthy()
 		s.Cluster.Status.Conditions = append(s.Cluster.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionHostPIDDisabled, Status: metav1.ConditionTrue})

@@ -54,7 +54,7 @@ func Collect(ctx context.Context, v *view.View) (*Snapshot, error) {
 		func() error { return v.List(ctx, &nodes) },
 		func() error { return v.List(ctx, &csiNodes) },
 		func() error { return v.List(ctx, &volumes) },
-		func() (err error) { s.Mounts, err = v.Mounts(ctx, ""); return err },
+		func() (err error) { s.Mounts, err = v.Mounts(ctx); return err },
 	} {
 		if err := read(); err != nil {
 			return nil, fmt.Errorf("reading the driver's state: %w", err)

@@ -81,14 +81,10 @@ func (v *View) Cluster(ctx context.Context) Seen[v1alpha1.MountpointCluster] {
 	return Get[v1alpha1.MountpointCluster](ctx, v, "", v1alpha1.ClusterName)
 }
 
-// Mounts lists the S3Mounts of a node, or of all nodes for "".
-func (v *View) Mounts(ctx context.Context, node string) ([]v1alpha1.S3Mount, error) {
+// Mounts lists the S3Mounts.
+func (v *View) Mounts(ctx context.Context) ([]v1alpha1.S3Mount, error) {
 	var list v1alpha1.S3MountList
-	var options []client.ListOption
-	if node != "" {
-		options = append(options, client.MatchingFields{"spec.nodeName": node})
-	}
-	err := v.List(ctx, &list, options...)
+	err := v.List(ctx, &list)
 	return list.Items, seen(&list, err).Err
 }
 
@@ -101,8 +97,13 @@ func (v *View) Pods(ctx context.Context, namespace string, component names.Compo
 
 // Events lists the events about an object, oldest first.
 func (v *View) Events(ctx context.Context, namespace string, uid types.UID) ([]corev1.Event, error) {
+	return v.EventsWith(ctx, namespace, "involvedObject.uid", string(uid))
+}
+
+// EventsWith lists the events that have a value in a field, oldest first.
+func (v *View) EventsWith(ctx context.Context, namespace, field, value string) ([]corev1.Event, error) {
 	var list corev1.EventList
-	err := v.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"involvedObject.uid": string(uid)})
+	err := v.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{field: value})
 	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return EventTime(&a).Compare(EventTime(&b)) })
 	return list.Items, err
 }
