@@ -120,6 +120,24 @@ groups:
       summary: Mounts keep dying and being repaired.
       description: Mounts on {{ $labels.node }} were repaired more than five times in an hour. Files that are open at the time fail.
       runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointrepairsfrequent
+  - alert: MountpointUploadsLost
+    # The counter also catches a loss that no S3Mount's status could record.
+    expr: max(mountpoint_mounts_with_losses) > 0 or sum(increase(mountpoint_upload_losses_total[10m])) > 0
+    labels:
+      severity: critical
+    annotations:
+      summary: Written files did not reach the store, or may not have.
+      description: Run "kubectl mountpoint status" for the volumes and the files. The alert lasts a week, or until each loss is marked as seen.
+      runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointuploadslost
+  - alert: MountpointUploadsHeld
+    expr: sum by (node) (mountpoint_node_mounts_holding_uploads) > 0
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: Written files are waiting on a node.
+      description: Mounts on {{ $labels.node }} have held unsent files for 30 minutes. The files are lost if the node or their mount pod goes.
+      runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointuploadsheld
 - name: mountpoint-claims
   rules:
   - alert: MountpointProvisioningFailing

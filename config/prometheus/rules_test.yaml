@@ -273,6 +273,57 @@ tests:
   - {series: 'mountpoint_repairs_total{node="n1",result="repaired"}', values: 0 1 2x20}
   alert_rule_test:
   - {eval_time: 10m, alertname: MountpointRepairsFrequent}
+- name: MountpointUploadsLost fires
+  interval: 1m
+  input_series:
+  - {series: 'mountpoint_upload_losses_total{node="n1"}', values: 0 0 1x60}
+  - {series: 'mountpoint_mounts_with_losses', values: 0x20 1x40}
+  alert_rule_test:
+  # First on the counter alone, then on the status alone.
+  - eval_time: 5m
+    alertname: MountpointUploadsLost
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: Written files did not reach the store, or may not have.
+        description: Run "kubectl mountpoint status" for the volumes and the files. The alert lasts a week, or until each loss is marked as seen.
+        runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointuploadslost
+  - eval_time: 55m
+    alertname: MountpointUploadsLost
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: Written files did not reach the store, or may not have.
+        description: Run "kubectl mountpoint status" for the volumes and the files. The alert lasts a week, or until each loss is marked as seen.
+        runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointuploadslost
+- name: MountpointUploadsLost stays quiet
+  interval: 1m
+  input_series:
+  - {series: 'mountpoint_upload_losses_total{node="n1"}', values: 0 1x20}
+  - {series: 'mountpoint_mounts_with_losses', values: 0 1x10 0x10}
+  alert_rule_test:
+  - {eval_time: 15m, alertname: MountpointUploadsLost}
+- name: MountpointUploadsHeld fires
+  interval: 1m
+  input_series:
+  - {series: 'mountpoint_node_mounts_holding_uploads{node="n1"}', values: 2x40}
+  - {series: 'mountpoint_node_mounts_holding_uploads{node="n2"}', values: 0x40}
+  alert_rule_test:
+  - {eval_time: 28m, alertname: MountpointUploadsHeld}
+  - eval_time: 31m
+    alertname: MountpointUploadsHeld
+    exp_alerts:
+    - exp_labels: {severity: warning, node: n1}
+      exp_annotations:
+        summary: Written files are waiting on a node.
+        description: Mounts on n1 have held unsent files for 30 minutes. The files are lost if the node or their mount pod goes.
+        runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointuploadsheld
+- name: MountpointUploadsHeld stays quiet
+  interval: 1m
+  input_series:
+  - {series: 'mountpoint_node_mounts_holding_uploads{node="n1"}', values: 1x20 0 1x20}
+  alert_rule_test:
+  - {eval_time: 35m, alertname: MountpointUploadsHeld}
 - name: MountpointProvisioningFailing fires
   interval: 1m
   input_series:
