@@ -1,4 +1,5 @@
-// Package engine runs mount-s3 or rclone on a FUSE descriptor, and makes sense of what it says.
+// Package engine runs a program that serves a bucket on a FUSE descriptor. What is particular to
+// one such program is a Driver, in a package below this one.
 package engine
 
 import (
@@ -15,14 +16,14 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 const (
-	// fusePath is where a child process finds its first extra file.
-	fusePath      = "/dev/fd/3"
+	// FusePath is where a child process finds its first extra file.
+	FusePath      = "/dev/fd/3"
 	maxLineLength = 16 << 10
 )
 
@@ -33,13 +34,15 @@ type Config struct {
 	Region string
 	// RunDir is an empty, private directory with a short path.
 	RunDir string
-	// WriteCacheDir holds rclone's files until they are uploaded. The next run resumes them.
-	WriteCacheDir string
+	// ScratchDir lasts as long as the pod, so the next run finds there what this one has left unsent.
+	ScratchDir string
 	// CacheDir is the volume's cache, if it has one.
 	CacheDir string
 	// CABundle is a file of all the roots to trust, or empty for the system's.
 	CABundle  string
 	UserAgent string
+	// Guarded reads the store guard's counters. It is nil when the guard is not in the path.
+	Guarded func() guard.Traffic
 	// Env is the engine's whole environment.
 	Env []string
 	// Output gets the engine's log.
@@ -49,20 +52,34 @@ type Config struct {
 	Notify func(protocol.Notice)
 }
 
-// dialect is what differs between the engines.
-type dialect interface {
-	// command prepares a run, and returns the program's arguments and further environment.
-	command() (args, env []string, err error)
-	// read interprets a line of output, and returns what people should see of it.
-	read(line []byte) string
-	uploads(ctx context.Context) (protocol.Uploads, error)
+// Driver is what an engine's package offers.
+type Driver struct {
+	// New returns the dialect for a run whose process is yet to start.
+	New func(*Engine) Dialect
+	// Leftovers describes the unsent files on disk. It needs only the config's directories, and no
+	// running engine. It is nil for an engine that does not queue writes.
+	Leftovers func(Config) (protocol.Uploads, error)
+	// Versions are the releases, as major.minor, that the dialect is tested with.
+	Versions []string
+}
+
+// Dialect is how one run of an engine is started and understood.
+type Dialect interface {
+	// Command prepares the run, and returns the program's arguments and further environment.
+	Command() (args, env []string, err error)
+	// Read interprets a line of output, and returns what people should see of it.
+	Read(line []byte) string
+	// Uploads reads what is on its way to the store. It fails if it cannot tell.
+	Uploads(ctx context.Context) (protocol.Uploads, error)
+	// Version returns the program's version, such as 1.23.0.
+	Version(ctx context.Context) (string, error)
 }
 
 // Engine is a running program.
 type Engine struct {
-	config  Config
-	program string
-	dialect dialect
+	Config
+	Dialect Dialect
+	Program string
 	cmd     *exec.Cmd
 
 	ready     chan struct{}
@@ -78,22 +95,20 @@ type Engine struct {
 }
 
 // Start runs the volume's engine, found on PATH. The caller still has to close fuse.
-func Start(config Config, fuse *os.File) (*Engine, error) {
-	e := &Engine{config: config, program: volume.Traits(config.Volume.Engine).Program, ready: make(chan struct{})}
+func Start(driver Driver, config Config, fuse *os.File) (*Engine, error) {
+	e := &Engine{Config: config, Program: volume.Traits(config.Volume.Engine).Program, ready: make(chan struct{})}
 	e.markReady = sync.OnceFunc(func() { close(e.ready) })
-	path, err := exec.LookPath(e.program)
+	path, err := exec.LookPath(e.Program)
 	if err != nil {
-		return nil, fmt.Errorf("the mount pod's image has no %s on its PATH; choose the other engine, or set spec.mountPods.image", e.program)
+		return nil, fmt.Errorf("the mount pod's image has no %s on its PATH; choose another engine, or set spec.mountPods.image", e.Program)
 	}
 	var end context.CancelFunc
 	e.ended, end = context.WithCancel(context.Background())
-	if e.dialect = newMountpoint(e); config.Volume.Engine == v1alpha1.EngineRclone {
-		e.dialect = newRclone(e)
-	}
+	e.Dialect = driver.New(e)
 	output, err := e.prepare(path, fuse)
 	if err != nil {
 		end()
-		return nil, fmt.Errorf("cannot prepare %s: %w", e.program, err)
+		return nil, fmt.Errorf("cannot prepare %s: %w", e.Program, err)
 	}
 	started := make(chan error)
 	go func() {
@@ -101,19 +116,19 @@ func Start(config Config, fuse *os.File) (*Engine, error) {
 		e.run(output, started)
 	}()
 	if err := <-started; err != nil {
-		return nil, fmt.Errorf("cannot run %s: %w", e.program, err)
+		return nil, fmt.Errorf("cannot run %s: %w", e.Program, err)
 	}
 	return e, nil
 }
 
 func (e *Engine) prepare(path string, fuse *os.File) (io.Reader, error) {
-	args, env, err := e.dialect.command()
+	args, env, err := e.Dialect.Command()
 	if err != nil {
 		return nil, err
 	}
 	e.cmd = exec.Command(path, args...)
-	e.cmd.Dir = e.config.RunDir
-	e.cmd.Env = slices.Concat(e.config.Env, env, []string{"HOME=" + e.config.RunDir, "TMPDIR=" + e.config.RunDir})
+	e.cmd.Dir = e.RunDir
+	e.cmd.Env = slices.Concat(e.Env, env, []string{"HOME=" + e.RunDir, "TMPDIR=" + e.RunDir})
 	e.cmd.ExtraFiles = []*os.File{fuse}
 	e.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	output, err := e.cmd.StdoutPipe()
@@ -153,7 +168,7 @@ func (e *Engine) readOutput(output io.Reader) {
 			return
 		}
 		if !continued {
-			e.show(e.dialect.read(line))
+			e.show(e.Dialect.Read(line))
 		}
 		continued = more
 	}
@@ -163,18 +178,28 @@ func (e *Engine) show(line string) {
 	if strings.TrimSpace(line) == "" {
 		return
 	}
-	line = e.config.Redact(line)
-	if !e.config.Volume.Quiet {
-		_, _ = fmt.Fprintln(e.config.Output, line)
+	line = e.Redact(line)
+	if !e.Volume.Quiet {
+		_, _ = fmt.Fprintln(e.Output, line)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.lastLines = append(e.lastLines[max(0, len(e.lastLines)+1-protocol.MaxLines):], line)
 }
 
-func (e *Engine) notify(kind protocol.NoticeKind, file, message string) {
-	e.config.Notify(protocol.Notice{Kind: kind, File: file, Message: e.config.Redact(message)})
+// Tell passes on news of a file.
+func (e *Engine) Tell(kind protocol.NoticeKind, file, message string) {
+	e.Notify(protocol.Notice{Kind: kind, File: file, Message: e.Redact(message)})
 }
+
+// MarkReady is for the dialect to call once the engine answers on the descriptor.
+func (e *Engine) MarkReady() { e.markReady() }
+
+// Lifetime ends once the process is gone.
+func (e *Engine) Lifetime() context.Context { return e.ended }
+
+// Pid identifies the process.
+func (e *Engine) Pid() int { return e.cmd.Process.Pid }
 
 // Ready is closed once the engine answers on the descriptor.
 func (e *Engine) Ready() <-chan struct{} { return e.ready }
@@ -190,11 +215,12 @@ func (e *Engine) Exit() protocol.Exit {
 
 // Kill ends the process at once, and waits until it is gone.
 func (e *Engine) Kill() {
-	e.kill("was stopped by the mounter")
+	e.KillFor("was stopped by the mounter")
 	<-e.Done()
 }
 
-func (e *Engine) kill(reason string) {
+// KillFor ends the process without waiting. The reason follows the program's name in its Exit.
+func (e *Engine) KillFor(reason string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.cmd.Process.Kill(); !errors.Is(err, os.ErrProcessDone) && e.killedFor == "" {
@@ -202,7 +228,8 @@ func (e *Engine) kill(reason string) {
 	}
 }
 
-// Uploads reads what is on its way to the store. It fails if the engine does not answer.
-func (e *Engine) Uploads(ctx context.Context) (protocol.Uploads, error) {
-	return e.dialect.uploads(ctx)
+// FirstNames sorts files' names, and keeps as many as a report holds.
+func FirstNames(names []string) []string {
+	slices.Sort(names)
+	return names[:min(len(names), protocol.MaxLines)]
 }

@@ -17,15 +17,15 @@ func (e *Engine) describeEnd(oomKilled bool) string {
 	status, _ := e.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	switch {
 	case status.Signaled() && e.killedFor != "":
-		return e.program + " " + e.killedFor
+		return e.Program + " " + e.killedFor
 	case status.Signal() == syscall.SIGKILL && oomKilled:
-		return e.program + " ran out of memory (OOMKilled); raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
+		return e.Program + " ran out of memory (OOMKilled); raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
 	case status.Signaled():
-		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
+		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.Program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
 	case status.ExitStatus() == 128+int(syscall.SIGTERM):
-		return fmt.Sprintf("%s ended on SIGTERM (exit code %d)", e.program, status.ExitStatus())
+		return fmt.Sprintf("%s ended on SIGTERM (exit code %d)", e.Program, status.ExitStatus())
 	}
-	return fmt.Sprintf("%s exited with exit code %d", e.program, status.ExitStatus())
+	return fmt.Sprintf("%s exited with exit code %d", e.Program, status.ExitStatus())
 }
 
 // Complaint returns the engine's own reason for a failed start, or "" if it gave none.

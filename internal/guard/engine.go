@@ -112,6 +112,7 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		// r.Host is from the request line, in which the engine always names a port. It has signed the host without.
 		r.Host = strings.TrimSuffix(r.Host, ":80")
 	}
+	upload := c.meter.follow(r)
 	if c.store == nil || c.store.host != r.Host {
 		c.store.close()
 		var err error
@@ -122,6 +123,7 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 			return false
 		}
 	}
+	c.store.upload.Store(upload)
 	err := c.store.send(r, c.in.Buffered())
 	if err != nil && c.store.hungUp {
 		// A store can refuse an upload and hang up before it has read the body. That answer must arrive.

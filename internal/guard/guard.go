@@ -3,8 +3,9 @@
 //
 // The guard is the engine's HTTP proxy on loopback. It answers those two requests with 501, and
 // passes all others, unchanged, to one endpoint. Each of the engine's connections has one of its
-// own to the store, from which the answers are copied unread. So the engine sees the store as it
-// would without the guard, and a request costs a fraction of what it does in a reverse proxy.
+// own to the store, from which the answers are copied unparsed. So the engine sees the store as it
+// would without the guard, and a request costs a fraction of what it does in a reverse proxy. On the
+// way it counts what the store takes of uploads.
 package guard
 
 import (
@@ -63,6 +64,7 @@ type Guard struct {
 	authority *authority
 	listener  net.Listener
 	dropAll   context.CancelFunc
+	meter     meter
 }
 
 // Start listens on a free loopback port.
@@ -76,7 +78,7 @@ func Start(config Config) (*Guard, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	g := &Guard{config: config, password: rand.Text(), authority: ca, listener: listener, dropAll: cancel}
+	g := &Guard{config: config, password: rand.Text(), authority: ca, listener: listener, dropAll: cancel, meter: meter{open: map[string]*upload{}}}
 	go g.accept(ctx)
 	return g, nil
 }

@@ -71,6 +71,24 @@ var _ = DescribeTableSubtree("The guard", func(newServer func(http.Handler) *htt
 		Expect(seen).To(Receive(And(HaveField("RequestURI", target), HaveField("Header", header), HaveField("Host", store.Listener.Addr().String()))))
 	})
 
+	It("counts what the store takes of an upload, after a failure too, but not endless retries", func() {
+		var status atomic.Int64
+		handle = func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.WriteHeader(int(status.Load()))
+		}
+		moves := func(answer int) bool {
+			status.Store(int64(answer))
+			before := guard.Traffic().Progress
+			Expect(put(store.URL+"/bucket/a%20b?partNumber=1", nil, strings.NewReader("body"))).To(Equal(answer))
+			return guard.Traffic().Progress != before
+		}
+		Expect([]bool{moves(500), moves(500), moves(503), moves(500)}).To(Equal([]bool{true, true, true, false}))
+		Expect(guard.Traffic()).To(And(HaveField("Unfinished", ConsistOf("/bucket/a b")), HaveField("Sending", false)))
+		Expect(moves(200)).To(BeTrue())
+		Expect(guard.Traffic().Unfinished).To(BeEmpty())
+	})
+
 	It("streams a body", func() {
 		body, writer := io.Pipe()
 		handle = func(_ http.ResponseWriter, r *http.Request) {

@@ -36,8 +36,10 @@ type storeConn struct {
 	hungUp bool
 	// unanswered is true from a request's start until the first byte of its answer.
 	unanswered atomic.Bool
-	hangUp     context.CancelFunc
-	relayed    chan struct{}
+	// upload is the latest request, if that belongs to an upload.
+	upload  atomic.Pointer[upload]
+	hangUp  context.CancelFunc
+	relayed chan struct{}
 }
 
 // connect dials the store, and from then on copies all that it says to the engine.
@@ -71,7 +73,9 @@ func (s *storeConn) relay(engine io.Writer) error {
 	for {
 		n, err := s.conn.Read(buffer[:])
 		if n > 0 {
-			s.unanswered.Store(false)
+			if s.unanswered.Swap(false) {
+				s.upload.Load().answered(buffer[:n])
+			}
 			if _, err := engine.Write(buffer[:n]); err != nil {
 				return err
 			}

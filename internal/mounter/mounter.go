@@ -32,15 +32,14 @@ type Config struct {
 	// Output gets the engine's log.
 	Output io.Writer
 	Log    logr.Logger
-	// AbandonAfter is how long a terminated mounter that has served, and now has no engine, still
-	// waits to be released. With files to upload it waits AbandonUploadsAfter: after a reboot no
-	// plugin may remember it.
-	AbandonAfter, AbandonUploadsAfter time.Duration
+	// AbandonAfter is how long a terminated mounter that has served, and now has neither an engine
+	// nor unsent files, still waits to be released.
+	AbandonAfter time.Duration
 }
 
 func (c Config) forEngine() engine.Config {
 	return engine.Config{
-		RunDir: filepath.Join(c.ScratchDir, "run"), WriteCacheDir: filepath.Join(c.ScratchDir, "rclone"), CacheDir: c.CacheDir,
+		RunDir: filepath.Join(c.ScratchDir, "run"), ScratchDir: c.ScratchDir, CacheDir: c.CacheDir,
 		UserAgent: c.UserAgent, Output: c.Output,
 	}
 }
@@ -63,7 +62,7 @@ type received struct {
 }
 
 // Run serves the socket until the plugin releases the mounter. The end of ctx is a request to
-// terminate, which a mounter ignores while a workload may need it.
+// terminate, which a mounter ignores while a workload may need it or a file may be unsent.
 func Run(ctx context.Context, config Config) error {
 	m := &mounter{config: config, reporter: newReporter(), requests: make(chan received)}
 	var err error
@@ -113,7 +112,7 @@ func (m *mounter) serve(ctx context.Context) {
 			continue
 		case <-terminate:
 			m.config.Log.Info("Asked to terminate")
-			terminate, recheck, lastNeeded = nil, time.Tick(100*time.Millisecond), time.Now()
+			terminate, recheck, lastNeeded = nil, time.Tick(time.Second), time.Now()
 		case <-recheck:
 		}
 		if m.current.running() {
@@ -126,15 +125,12 @@ func (m *mounter) serve(ctx context.Context) {
 
 // abandoned reports whether a terminated mounter that has been without an engine for so long may exit.
 func (m *mounter) abandoned(idle time.Duration) bool {
-	left := engine.Leftovers(m.config.forEngine())
-	if left.Pending == 0 {
-		return !m.memory.hasServed() || idle > m.config.AbandonAfter
-	}
-	if idle <= m.config.AbandonUploadsAfter {
+	if m.memory.hasServed() && idle <= m.config.AbandonAfter {
 		return false
 	}
-	m.config.Log.Info("No engine was started for the write cache; its uploads are lost", "count", left.Pending, "files", left.Names)
-	return true
+	// The pod's disk goes with the pod, so only a release gives files up.
+	left, err := leftovers(m.config.forEngine())
+	return err == nil && left.Pending == 0
 }
 
 func (m *mounter) handle(request received) {
@@ -147,9 +143,8 @@ func (m *mounter) handle(request received) {
 		m.current.ask(request.Ask)
 	case request.Ask != 0:
 		// Files can be left from before the container restarted.
-		uploads := engine.Leftovers(m.config.forEngine())
-		uploads.Asked = request.Ask
-		m.reporter.edit(nil, func(state *protocol.State) { state.Uploads = uploads })
+		left, err := leftovers(m.config.forEngine())
+		m.reporter.edit(nil, func(state *protocol.State) { state.Uploads = updated(state.Uploads, left, err, request.Ask) })
 	}
 }
 

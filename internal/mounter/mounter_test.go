@@ -16,6 +16,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // These specs need no root, so a pipe stands in for the FUSE descriptor and no engine gets to
@@ -138,19 +139,34 @@ var _ = Describe("A mounter", func() {
 		Eventually(ended).Should(Receive(Succeed()))
 	})
 
-	It("waits longer, though not for ever, with a file that rclone has left", func() {
-		records := filepath.Join(config.ScratchDir, "rclone", "vfsMeta", "store")
-		Expect(os.MkdirAll(records, 0o700)).To(Succeed())
-		Expect(os.WriteFile(filepath.Join(records, "file"), []byte(`{"Dirty": true}`), 0o600)).To(Succeed())
-		config.AbandonAfter, config.AbandonUploadsAfter = time.Millisecond, time.Hour
+	DescribeTable("outlives a request to terminate until rclone's files are known to be sent", func(leave func(record string) error, want protocol.Verdict) {
+		record := filepath.Join(config.ScratchDir, "rclone", "vfsMeta", "store", "file")
+		Expect(os.MkdirAll(filepath.Dir(record), 0o700)).To(Succeed())
+		Expect(leave(record)).To(Succeed())
+		config.AbandonAfter = time.Millisecond
 		start()
 		terminate()
-		Consistently(ended, 300*time.Millisecond).ShouldNot(Receive())
+		Consistently(ended, 1200*time.Millisecond).ShouldNot(Receive())
+		Expect(conn.SendRequest(protocol.Request{Ask: 1}, nil)).To(Succeed())
+		uploads := next().Uploads
+		Expect(uploads.Verdict()).To(Equal(want))
+		Expect(uploads.Pending).To(Equal(1), "an older plugin reads only this")
 		release()
-		config.AbandonUploadsAfter = time.Millisecond
+
 		start()
 		terminate()
+		Expect(os.Remove(record)).To(Succeed())
 		Eventually(ended).Should(Receive(Succeed()))
+	},
+		Entry("one is unsent", func(record string) error { return os.WriteFile(record, []byte(`{"Dirty": true}`), 0o600) }, protocol.UploadsPending),
+		Entry("a record cannot be read", func(record string) error { return os.Symlink(record, record) }, protocol.UploadsUnknown),
+	)
+
+	It("has a driver for each engine, which finds leftovers if the engine queues writes", func() {
+		for _, traits := range volume.Engines() {
+			Expect(drivers[traits.Name].New).NotTo(BeNil())
+			Expect(drivers[traits.Name].Leftovers != nil).To(Equal(traits.QueuesWrites))
+		}
 	})
 })
 

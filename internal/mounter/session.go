@@ -81,6 +81,7 @@ func (s *session) run(ctx context.Context, fuse *os.File) protocol.Exit {
 	s.reporter.edit(s, func(state *protocol.State) { state.Phase = protocol.Serving })
 	s.config.Log.Info("Serving", "connection", s.mount.Connection)
 	go s.checkPrefix(ctx, probe)
+	go s.checkVersion(ctx, running)
 	select {
 	case <-ctx.Done():
 		running.Kill()
@@ -92,10 +93,10 @@ func (s *session) run(ctx context.Context, fuse *os.File) protocol.Exit {
 
 func (s *session) finish(exit protocol.Exit) {
 	exit.Cause = s.signIn.redact(exit.Cause)
-	left := s.leftovers()
+	left, err := leftovers(s.engineConfig())
 	s.reporter.edit(s, func(state *protocol.State) {
 		state.Phase, state.Exit = protocol.Exited, &exit
-		state.Uploads.Pending, state.Uploads.Names = left.Pending, left.Names
+		state.Uploads = updated(state.Uploads, left, err, state.Uploads.Asked)
 	})
 	s.config.Log.Info("The engine is not running", "connection", s.mount.Connection, "cause", exit.Cause)
 	for _, closeOne := range s.closers {
@@ -132,8 +133,6 @@ func (s *session) engineConfig() engine.Config {
 	return config
 }
 
-func (s *session) leftovers() protocol.Uploads { return engine.Leftovers(s.engineConfig()) }
-
 // ask answers in the background, since a frozen engine does not. Of several waiting, the latest is answered.
 func (s *session) ask(number uint64) {
 	s.asked.Store(number)
@@ -144,27 +143,37 @@ func (s *session) ask(number uint64) {
 		if number == 0 {
 			return
 		}
-		uploads, err := s.readUploads()
-		if err != nil {
-			s.config.Log.Info("The engine did not report its uploads", "reason", err.Error())
-			return
-		}
-		uploads.Asked = number
+		running := s.engine.Load()
+		uploads, err := s.readUploads(running)
 		s.reporter.edit(s, func(state *protocol.State) {
-			uploads.Progress = max(uploads.Progress, state.Uploads.Progress)
-			state.Uploads = uploads
+			if running != nil && state.Phase == protocol.Exited {
+				// The engine has ended meanwhile, and what it has left on disk is the later news.
+				state.Uploads.Asked = number
+				return
+			}
+			state.Uploads = updated(state.Uploads, uploads, err, number)
 		})
 	}()
 }
 
-func (s *session) readUploads() (protocol.Uploads, error) {
-	running := s.engine.Load()
+func (s *session) readUploads(running *engine.Engine) (protocol.Uploads, error) {
 	if running == nil {
-		return s.leftovers(), nil
+		return leftovers(s.engineConfig())
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	return running.Uploads(ctx)
+	return running.Dialect.Uploads(ctx)
+}
+
+// updated returns the figures to report after a look. A failed look keeps the last ones, so that
+// no plugin takes it for progress, and never says 0.
+func updated(last, read protocol.Uploads, err error, asked uint64) protocol.Uploads {
+	if err != nil {
+		read = last
+		read.Unknown, read.Pending, read.Lingering = err.Error(), max(last.Pending, 1), max(last.Lingering, 1)
+	}
+	read.Progress, read.Asked = max(read.Progress, last.Progress), asked
+	return read
 }
 
 // checkPrefix tells of an empty prefix, since a mistyped one mounts as an empty directory.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine/mountpoint"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -51,7 +52,7 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 	if err := s.prepare(&config); err != nil {
 		return nil, failed(fmt.Errorf("cannot prepare the engine: %w", err))
 	}
-	running, err := engine.Start(config, fuse)
+	running, err := engine.Start(drivers[s.volume.Engine], config, fuse)
 	_ = fuse.Close()
 	if err != nil {
 		return nil, failed(err)
@@ -64,7 +65,6 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 }
 
 func (s *session) awaitReady(ctx context.Context, running *engine.Engine, probe *probe) error {
-	program := volume.Traits(s.volume.Engine).Program
 	begun := time.Now()
 	slow, timeout := time.After(probeAfter), time.After(startTimeout)
 	var probed <-chan struct{}
@@ -74,7 +74,7 @@ func (s *session) awaitReady(ctx context.Context, running *engine.Engine, probe 
 		case <-running.Ready():
 			return nil
 		case <-running.Done():
-			return explainFailedStart(ctx, program, running, probe)
+			return explainFailedStart(ctx, running, probe)
 		case <-slow:
 			probed = probe.start(ctx)
 		case <-probed:
@@ -85,14 +85,15 @@ func (s *session) awaitReady(ctx context.Context, running *engine.Engine, probe 
 		case <-verdict:
 			return probe.explain("")
 		case <-timeout:
-			return fmt.Errorf("%s did not start within %s; see the mount pod's log, and give it more CPU if it is throttled", program, startTimeout)
+			return fmt.Errorf("%s did not start within %s; see the mount pod's log, and give it more CPU if it is throttled", running.Program, startTimeout)
 		case <-ctx.Done():
 			return errors.New("the mount was given up before its engine had started")
 		}
 	}
 }
 
-func explainFailedStart(ctx context.Context, program string, running *engine.Engine, probe *probe) error {
+func explainFailedStart(ctx context.Context, running *engine.Engine, probe *probe) error {
+	program := running.Program
 	complaint, badUsage := running.Complaint()
 	switch {
 	case complaint == "":
@@ -126,7 +127,7 @@ func (s *session) prepare(config *engine.Config) error {
 		if err != nil {
 			return err
 		}
-		roots = g.CA()
+		roots, config.Guarded = g.CA(), g.Traffic
 		config.Env = append(config.Env, guardedEnv(g.ProxyURL(), s.volume)...)
 	} else {
 		config.Env = append(config.Env, s.network.settings.proxyEnv()...)
@@ -149,7 +150,7 @@ func (s *session) startGuard() (*guard.Guard, error) {
 		Refused: func(operation guard.Operation) {
 			// mount-s3 logs a refused rename itself, with the file's name.
 			if operation == guard.Append {
-				s.reporter.notify(protocol.Notice{Kind: protocol.Refused, Message: engine.AppendRefused})
+				s.reporter.notify(protocol.Notice{Kind: protocol.Refused, Message: mountpoint.AppendRefused})
 			}
 		},
 		Failed: func(err error) { s.config.Log.Info("The store guard could not reach the store", "reason", err.Error()) },

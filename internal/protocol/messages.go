@@ -21,7 +21,8 @@ type Request struct {
 	Credentials *Credentials `json:"credentials,omitempty"`
 	// Ask makes the mounter read its Uploads now and send a State that echoes this number.
 	Ask uint64 `json:"ask,omitempty"`
-	// Release ends the engine at once and makes the mounter exit 0. The plugin has waited for uploads.
+	// Release ends the engine at once and makes the mounter exit 0, whatever is unsent. The plugin
+	// sends it only when nothing is pending, or when an admin has given the files up.
 	Release bool `json:"release,omitempty"`
 }
 
@@ -114,7 +115,7 @@ type Exit struct {
 	LastLines []string `json:"lastLines,omitempty"`
 }
 
-// Uploads describes data on its way to the store. It is read only when the plugin asks.
+// Uploads describes data on its way to the store. It is read when the plugin asks, and when the engine ends.
 type Uploads struct {
 	// Pending counts files that the engine has accepted and not stored, beyond the requests that
 	// the kernel still waits for.
@@ -126,9 +127,32 @@ type Uploads struct {
 	Names []string `json:"names,omitempty"`
 	// Progress changes while the store takes data, and stands still otherwise.
 	Progress uint64 `json:"progress,omitempty"`
-	// Asked echoes the Request.Ask for which these figures were read. An engine that does not
-	// answer leaves it unchanged.
+	// Unknown says why the mounter could not look. Pending and Lingering are then at least 1, for
+	// plugins that do not know this field. An older mounter does not answer instead.
+	Unknown string `json:"unknown,omitempty"`
+	// Asked echoes the Request.Ask for which these figures were read.
 	Asked uint64 `json:"asked,omitempty"`
+}
+
+// Verdict is whether an engine holds files that it has not stored.
+type Verdict string
+
+// The verdicts.
+const (
+	UploadsNone    Verdict = "none"
+	UploadsPending Verdict = "pending"
+	UploadsUnknown Verdict = "unknown"
+)
+
+// Verdict judges figures that answer an Ask, or that come with the phase Exited. All others prove nothing.
+func (u Uploads) Verdict() Verdict {
+	switch {
+	case u.Unknown != "":
+		return UploadsUnknown
+	case u.Pending > 0:
+		return UploadsPending
+	}
+	return UploadsNone
 }
 
 // NoticeKind is what a Notice is about.
@@ -144,6 +168,8 @@ const (
 	UploadFailed NoticeKind = "UploadFailed"
 	// CredentialsFailed is a token that could not be exchanged while the engine runs.
 	CredentialsFailed NoticeKind = "CredentialsFailed"
+	// UnknownVersion is an engine of a release that the driver is not tested with.
+	UnknownVersion NoticeKind = "UnknownVersion"
 )
 
 // Notice becomes an event on the workloads.

@@ -23,6 +23,7 @@ func (r Report) sanitized() Report {
 		state.Phase = Phase(printable(string(state.Phase), maxWord))
 		state.Uploads.Pending = max(state.Uploads.Pending, 0)
 		state.Uploads.Names = printableLines(state.Uploads.Names)
+		state.Uploads.Unknown = printable(state.Uploads.Unknown, maxSentence)
 		if exit := state.Exit; exit != nil {
 			state.Exit = &Exit{Cause: printable(exit.Cause, maxSentence), LastLines: printableLines(exit.LastLines)}
 		}

@@ -34,11 +34,12 @@ type pod struct {
 	dir string
 	log *gbytes.Buffer
 
-	root      string
-	conn      *protocol.Conn
-	terminate context.CancelFunc
-	ended     chan struct{}
-	counter   uint64
+	root         string
+	abandonAfter time.Duration
+	conn         *protocol.Conn
+	terminate    context.CancelFunc
+	ended        chan struct{}
+	counter      uint64
 
 	mu       sync.Mutex
 	latest   protocol.State
@@ -47,7 +48,7 @@ type pod struct {
 
 func newPod(engine v1alpha1.Engine, options ...string) *pod {
 	GinkgoHelper()
-	p := &pod{bucket: store.NewBucket(), root: GinkgoT().TempDir(), log: gbytes.NewBuffer()}
+	p := &pod{bucket: store.NewBucket(), root: GinkgoT().TempDir(), log: gbytes.NewBuffer(), abandonAfter: time.Hour}
 	p.source = v1alpha1.MountSource{
 		Engine: engine, Attributes: map[string]string{"bucketName": p.bucket},
 		MountOptions: append([]string{"allow-delete", "allow-overwrite"}, options...),
@@ -77,7 +78,7 @@ func (p *pod) run() {
 		Expect(mounter.Run(ctx, mounter.Config{
 			SocketDir: p.root, ScratchDir: p.root, CacheDir: filepath.Join(p.root, "cache"), UserAgent: "test",
 			Environ: []string{"AWS_EC2_METADATA_DISABLED=true"}, Output: io.MultiWriter(GinkgoWriter, p.log), Log: GinkgoLogr,
-			AbandonAfter: time.Hour, AbandonUploadsAfter: time.Hour,
+			AbandonAfter: p.abandonAfter,
 		})).To(Succeed())
 	}()
 	var socket *net.UnixConn

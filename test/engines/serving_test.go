@@ -8,7 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	mountpointdriver "github.com/mountpoint-operator/mountpoint-operator/internal/engine/mountpoint"
+	rclonedriver "github.com/mountpoint-operator/mountpoint-operator/internal/engine/rclone"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
@@ -35,6 +38,17 @@ var _ = describeEngines("A mount", both, func(engine v1alpha1.Engine) {
 		static.mount()
 		Eventually(static.notices).Should(notice(protocol.EmptyPrefix, `"nothing/"`))
 		Expect(provisioned.notices()).To(BeEmpty())
+	})
+
+	It("tells of an engine whose release it is not tested with", func() {
+		program := volume.Traits(engine).Program
+		versions := map[v1alpha1.Engine][]string{mountpoint: mountpointdriver.Driver.Versions, rclone: rclonedriver.Driver.Versions}[engine]
+		tested := versions[0]
+		versions[0] = "0.1"
+		defer func() { versions[0] = tested }()
+		p := newPod(engine)
+		p.mount()
+		Eventually(p.notices).Should(notice(protocol.UnknownVersion, program+` "`+tested+"."))
 	})
 
 	It("admits other users by fsGroup, and otherwise not", func() {

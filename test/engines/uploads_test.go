@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -68,37 +71,69 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 		if engine == rclone && guard == "true" {
 			continue
 		}
-		It("show progress within one slow part, with storeGuard "+guard, func() {
+		It("show progress within one slow part, after a failed request too, with storeGuard "+guard, func() {
 			p := newPod(engine, "write-part-size=32Mi")
 			p.source.Attributes["storeGuard"] = guard
-			fast := make(chan struct{})
-			trickle(behindProxy(p), fast)
+			fast, proxy := make(chan struct{}), behindProxy(p)
+			retried := make(chan struct{})
+			onPut(proxy, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+				_, _ = io.Copy(io.Discard, r.Body)
+				trickle(proxy, fast)
+				close(retried)
+				testenv.WriteS3Error(w, http.StatusInternalServerError, "InternalError")
+			})
 			p.mount()
 			p.inBackground("head -c 30M /dev/zero > big")
-			Eventually(p.ask).Should(HaveField("Names", ConsistOf("big")))
-			for range 4 {
+			Eventually(retried).Should(BeClosed())
+			for range 8 {
 				Eventually(p.progress).Should(BeNumerically(">", p.progress()))
 			}
 			close(fast)
 			Eventually(p.object("big")).Should(HaveLen(30 << 20))
 			Eventually(p.ask).Should(And(HaveField("Pending", 0), HaveField("Names", BeEmpty())))
 		})
+
+		It("show progress for small files, and none while the store hangs, with storeGuard "+guard, func() {
+			p := newPod(engine)
+			p.source.Attributes["storeGuard"] = guard
+			proxy := behindProxy(p)
+			p.mount()
+			p.inBackground("echo first > first")
+			Eventually(p.progress).ShouldNot(BeZero())
+			Eventually(p.stored).Should(HaveKey("first"))
+			held, resume := make(chan struct{}, 1), make(chan struct{})
+			defer close(resume)
+			onPut(proxy, func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+				_, _ = io.Copy(io.Discard, r.Body)
+				held <- struct{}{}
+				<-resume
+			})
+			p.inBackground("echo second > second")
+			Eventually(held).Should(Receive())
+			// The plugin goes on probing the mount. The last acknowledgement can come a moment late.
+			time.Sleep(time.Second)
+			Consistently(func() uint64 { p.sh("stat -f ."); return p.progress() }, 6*time.Second, 500*time.Millisecond).Should(Equal(p.progress()))
+		})
 	}
 
 	It("show no progress for retries against a store that refuses", func() {
-		p := newPod(engine)
+		p := newPod(engine, "aws-max-attempts=20")
 		proxy := behindProxy(p)
-		refuseUploads(proxy, http.StatusInternalServerError, "InternalError")
+		var tries atomic.Int64
+		onPut(proxy, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			tries.Add(1)
+			testenv.WriteS3Error(w, http.StatusInternalServerError, "InternalError")
+		})
 		p.mount()
 		p.inBackground("head -c 100K /dev/zero > file")
 		Eventually(p.ask).Should(HaveField("Names", ConsistOf("file")))
-		requests := proxy.Requests()
-		Eventually(func() int64 { p.ask(); return proxy.Requests() }).Should(BeNumerically(">", requests+1))
-		progress, requests := p.progress(), proxy.Requests()
+		Eventually(func() int64 { p.ask(); return tries.Load() }).Should(BeNumerically(">", 3))
+		progress, before := p.progress(), tries.Load()
 		Eventually(func() int64 {
 			Expect(p.progress()).To(Equal(progress))
-			return proxy.Requests()
-		}).Should(BeNumerically(">", requests))
+			return tries.Load()
+		}).Should(BeNumerically(">", before))
 	})
 
 	It("tell of a file that is not stored although close succeeded", func() {
@@ -124,6 +159,66 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		Expect(writer.Wait()).To(Succeed())
 		Eventually(p.ask).Should(HaveField("Pending", 0))
 		Expect(p.object("a/b/dir/open")()).To(BeEquivalentTo("text"))
+	})
+
+	// unsent leaves a file that rclone cannot store until the proxy is restored.
+	unsent := func(p *pod) *testenv.Proxy {
+		proxy := behindProxy(p)
+		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
+		p.mount()
+		p.sh("echo -n text > file")
+		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
+		return proxy
+	}
+	crash := func(p *pod, signal unix.Signal) {
+		p.signal(signal)
+		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+	}
+
+	It("outlast a SIGTERM to the mounter and to the engine, a failed start and a second mount", func() {
+		p := newPod(engine)
+		p.release()
+		p.abandonAfter = time.Millisecond
+		p.run()
+		proxy := unsent(p)
+		p.terminate()
+		crash(p, unix.SIGTERM)
+		proxy.Cut()
+		p.cause()
+		Consistently(p.ended, 2*time.Second).ShouldNot(BeClosed())
+		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
+		p.mount()
+		proxy.Restore()
+		p.mount()
+		Expect(p.stored()).To(HaveKeyWithValue("file", "text"))
+		p.signal(unix.SIGKILL)
+		Eventually(p.ended).Should(BeClosed())
+	})
+
+	It("are found under a prefix that rclone spells otherwise on disk", func() {
+		p := newPod(engine, "prefix=a‛b／c␀/")
+		unsent(p)
+		crash(p, unix.SIGKILL)
+		Expect(p.state().Uploads).To(And(HaveField("Pending", 1), HaveField("Names", ConsistOf("file"))))
+	})
+
+	It("resume when a crash has torn the record of a file", func() {
+		p := newPod(engine)
+		proxy := unsent(p)
+		crash(p, unix.SIGKILL)
+		Expect(os.Truncate(filepath.Join(p.root, "rclone/vfsMeta/store", p.bucket, "file"), 0)).To(Succeed())
+		proxy.Restore()
+		p.mount()
+		Expect(p.stored()).To(HaveKeyWithValue("file", "text"))
+	})
+
+	It("are unknown, and not 0 to an older plugin, while the engine is frozen", func() {
+		p := newPod(engine)
+		p.mount()
+		p.signal(unix.SIGSTOP)
+		Expect(p.ask()).To(And(HaveField("Verdict()", protocol.UploadsUnknown), HaveField("Pending", 1), HaveField("Lingering", 1)))
+		p.signal(unix.SIGCONT)
+		Expect(p.ask().Verdict()).To(Equal(protocol.UploadsNone))
 	})
 
 	It("resume after a crash of the engine, and after a restart of the mounter", func() {

@@ -39,7 +39,7 @@ func Command() *cobra.Command {
 			UserAgent:    names.Binary + "/" + version.Version,
 			Output:       os.Stdout,
 			Log:          level.Setup(),
-			AbandonAfter: 20 * time.Second, AbandonUploadsAfter: 10 * time.Minute,
+			AbandonAfter: 20 * time.Second,
 		})
 	}
 	return cmd

@@ -1,13 +1,7 @@
-package engine
+package rclone
 
 import (
 	"context"
-	"encoding/json"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,9 +17,12 @@ const (
 	lingerAfter = 3 * time.Second
 )
 
-func (r *rclone) uploads(ctx context.Context) (protocol.Uploads, error) {
+func (r *rclone) Uploads(ctx context.Context) (protocol.Uploads, error) {
 	// A file is dirty from before it is queued until it is stored.
-	pending := dirtyFiles(r.config)
+	pending, err := dirtyFiles(r.Config)
+	if err != nil {
+		return protocol.Uploads{}, err
+	}
 	queue, err := r.control.queue(ctx)
 	if err != nil {
 		return protocol.Uploads{}, err
@@ -45,44 +42,6 @@ func (r *rclone) uploads(ctx context.Context) (protocol.Uploads, error) {
 	uploads.Progress = r.meter.observe(stats, pending)
 	uploads.Lingering = r.meter.lingering(queue, time.Now())
 	return uploads, nil
-}
-
-// Leftovers describes the files that an engine which is not running has left for the next to upload.
-// It needs only the config's directories. Without its Volume, names start with the bucket.
-func Leftovers(config Config) protocol.Uploads { return describePending(dirtyFiles(config)) }
-
-func describePending(files map[string]bool) protocol.Uploads {
-	return protocol.Uploads{Pending: len(files), Names: firstNames(slices.Collect(maps.Keys(files)))}
-}
-
-// dirtyFiles reads the records that rclone keeps beside its cache.
-func dirtyFiles(config Config) map[string]bool {
-	files := map[string]bool{}
-	for _, cache := range []string{config.WriteCacheDir, config.CacheDir} {
-		root := filepath.Join(cache, "vfsMeta", remoteName)
-		if v := config.Volume; v != nil {
-			root = filepath.Join(root, v.Bucket, v.Prefix)
-		}
-		addDirtyFiles(files, root)
-	}
-	return files
-}
-
-func addDirtyFiles(files map[string]bool, root string) {
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return nil
-		}
-		content, err := os.ReadFile(path)
-		// A record that does not parse is being written.
-		record := struct{ Dirty bool }{Dirty: err == nil}
-		_ = json.Unmarshal(content, &record)
-		if record.Dirty {
-			name, _ := filepath.Rel(root, path)
-			files[name] = true
-		}
-		return nil
-	})
 }
 
 // transferMeter turns rclone's statistics into a count that endless retries do not move.

@@ -1,4 +1,4 @@
-package engine
+package rclone
 
 import (
 	"context"
@@ -86,4 +86,11 @@ type transfer struct {
 
 func (c *control) stats(ctx context.Context) (transferStats, error) {
 	return call[transferStats](ctx, c, "core/stats", nil)
+}
+
+func (c *control) version(ctx context.Context) (string, error) {
+	reply, err := call[struct {
+		Version string `json:"version"`
+	}](ctx, c, "core/version", nil)
+	return strings.TrimPrefix(reply.Version, "v"), err
 }

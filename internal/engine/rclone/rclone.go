@@ -1,10 +1,10 @@
-package engine
+// Package rclone drives rclone, which keeps written files on the mount pod's disk and uploads them later.
+package rclone
 
 import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -22,38 +22,45 @@ const (
 	defaultPartSize = "8388608"
 )
 
-// rclone is the dialect of rclone.
+// Driver runs rclone.
+var Driver = engine.Driver{New: newRclone, Leftovers: leftovers, Versions: []string{"1.73"}}
+
 type rclone struct {
-	*Engine
+	*engine.Engine
 	control  *control
 	listings *listings
 	meter    transferMeter
 }
 
-func newRclone(e *Engine) *rclone {
-	r := &rclone{Engine: e, control: newControl(filepath.Join(e.config.RunDir, "control"))}
-	r.listings = newListings(listingTTL(e.config.Volume), func(dirs []string) error { return r.control.expire(e.ended, dirs) })
+func newRclone(e *engine.Engine) engine.Dialect {
+	r := &rclone{Engine: e, control: newControl(filepath.Join(e.RunDir, "control"))}
+	r.listings = newListings(listingTTL(e.Volume), func(dirs []string) error { return r.control.expire(e.Lifetime(), dirs) })
 	return r
 }
 
-func (r *rclone) command() (args, env []string, err error) {
-	if err := os.WriteFile(filepath.Join(r.config.RunDir, "rclone.conf"), []byte(rcloneRemote(r.config)), 0o600); err != nil {
+func (r *rclone) Command() (args, env []string, err error) {
+	if err := r.mendRecords(); err != nil {
+		return nil, nil, err
+	}
+	if err := os.WriteFile(filepath.Join(r.RunDir, "rclone.conf"), []byte(remote(r.Config)), 0o600); err != nil {
 		return nil, nil, err
 	}
 	// rclone says that it has mounted in the way that it would tell systemd.
-	address := &net.UnixAddr{Net: "unixgram", Name: filepath.Join(r.config.RunDir, "notify")}
+	address := &net.UnixAddr{Net: "unixgram", Name: filepath.Join(r.RunDir, "notify")}
 	notify, err := net.ListenUnixgram(address.Net, address)
 	if err != nil {
 		return nil, nil, err
 	}
-	context.AfterFunc(r.ended, func() {
+	context.AfterFunc(r.Lifetime(), func() {
 		_ = notify.Close()
 		r.control.close()
 	})
 	go r.awaitReady(notify)
-	go r.listings.run(r.ended)
-	return rcloneArguments(r.config), []string{"NOTIFY_SOCKET=" + address.Name}, nil
+	go r.listings.run(r.Lifetime())
+	return arguments(r.Config), []string{"NOTIFY_SOCKET=" + address.Name}, nil
 }
+
+func (r *rclone) Version(ctx context.Context) (string, error) { return r.control.version(ctx) }
 
 func (r *rclone) awaitReady(notify *net.UnixConn) {
 	for message := make([]byte, 512); ; {
@@ -62,14 +69,14 @@ func (r *rclone) awaitReady(notify *net.UnixConn) {
 			return
 		}
 		if bytes.Contains(message[:n], []byte("READY=1")) {
-			r.markReady()
+			r.MarkReady()
 		}
 	}
 }
 
-// rcloneRemote writes the configuration file. No value in it can hold a line break or a space,
+// remote writes the configuration file. No value in it can hold a line break or a space,
 // and the bucket and the prefix are not in it.
-func rcloneRemote(config Config) string {
+func remote(config engine.Config) string {
 	v := config.Volume
 	option := func(name string) string {
 		value, _ := v.Options.Get(name)
@@ -91,6 +98,10 @@ func rcloneRemote(config Config) string {
 		{"force_path_style", strconv.FormatBool(v.PathStyle)},
 		// Otherwise the first write creates a missing bucket.
 		{"no_check_bucket", "true"},
+		// Otherwise a renewed listing drops a directory that has no stored file, with the unsent ones in it.
+		{"directory_markers", strconv.FormatBool(!v.ReadOnly)},
+		// A bucket can encrypt by default, and its ETags are then no MD5s.
+		{"use_multipart_etag", "false"},
 		{"list_version", "2"},
 		{"chunk_size", partSize},
 		{"upload_cutoff", partSize},
@@ -109,7 +120,7 @@ func rcloneRemote(config Config) string {
 	return file.String()
 }
 
-func rcloneArguments(config Config) []string {
+func arguments(config engine.Config) []string {
 	v := config.Volume
 	args := []string{
 		"mount2", "--config=" + filepath.Join(config.RunDir, "rclone.conf"),
@@ -118,6 +129,9 @@ func rcloneArguments(config Config) []string {
 		// With 0, a failed upload would not be tried again. The wait also lets a program rename its
 		// temporary file first: an upload that a rename interrupts can leave the old name behind.
 		"--vfs-write-back=1s",
+		// rclone would delete an object whose ETag or size is not what it has just sent, as happens under
+		// encryption, or when another writer comes next. The store still checks each upload's Content-MD5.
+		"--ignore-checksum", "--ignore-size",
 		// The file's own time would cost a request for each entry of a listing.
 		"--use-server-modtime", "--no-unicode-normalization",
 		// See listings.
@@ -140,11 +154,11 @@ func rcloneArguments(config Config) []string {
 			args = append(args, "--vfs-read-chunk-size="+size+"B")
 		}
 	}
-	args = append(append(args, rcloneAccess(v.Access)...), rcloneCache(config)...)
-	return append(args, "--", remoteName+":"+v.Bucket+"/"+v.Prefix, fusePath)
+	args = append(append(args, accessArguments(v.Access)...), cacheArguments(config)...)
+	return append(args, "--", remoteName+":"+v.Bucket+"/"+v.Prefix, engine.FusePath)
 }
 
-func rcloneAccess(access volume.Access) []string {
+func accessArguments(access volume.Access) []string {
 	if !access.AllowOther {
 		// rclone admits every uid, so the kernel has to keep them out by the directories' mode.
 		access.DirMode &= 0o700
@@ -159,56 +173,16 @@ func rcloneAccess(access volume.Access) []string {
 	return args
 }
 
-func rcloneCache(config Config) []string {
+func cacheArguments(config engine.Config) []string {
 	args := []string{"--vfs-cache-poll-interval=10s"}
 	cache := config.Volume.Cache
 	if cache == nil {
 		// An uploaded file leaves the node's disk soon. One that is open or not yet stored always stays.
-		return append(args, "--cache-dir="+config.WriteCacheDir, "--vfs-cache-mode=writes", "--vfs-cache-max-age=1m")
+		return append(args, "--cache-dir="+writeCacheDir(config), "--vfs-cache-mode=writes", "--vfs-cache-max-age=1m")
 	}
 	args = append(args, "--cache-dir="+config.CacheDir, "--vfs-cache-mode=full", "--vfs-cache-max-age=100000h", "--vfs-cache-min-free-space=256Mi")
 	if cache.MaxMiB != nil {
 		args = append(args, fmt.Sprintf("--vfs-cache-max-size=%dMi", max(*cache.MaxMiB, 1)))
 	}
 	return args
-}
-
-type rcloneLine struct {
-	Time    string `json:"time"`
-	Level   string `json:"level"`
-	Message string `json:"msg"`
-	Object  string `json:"object"`
-}
-
-func (r *rclone) read(raw []byte) string {
-	verbose := r.config.Volume.Options.Has("debug")
-	// Most lines trace a read or a write, and are not worth decoding.
-	ofNode := bytes.Contains(raw, []byte(`"objectType":"*mount2.Node"`))
-	if !verbose && !ofNode && bytes.Contains(raw, []byte(`"level":"debug"`)) {
-		return ""
-	}
-	var line rcloneLine
-	if json.Unmarshal(raw, &line) != nil {
-		return string(raw)
-	}
-	if ofNode && readsListing(line.Message) {
-		r.listings.used(line.Object)
-	}
-	if !verbose && (line.Level == "debug" || line.Level == "info") {
-		return ""
-	}
-	switch {
-	case strings.HasPrefix(line.Message, "vfs cache: failed to upload"):
-		// The file is not lost yet, so this is not UploadFailed.
-		r.notify(protocol.Refused, line.Object,
-			"a closed file is not stored yet, and rclone tries again while the mount lasts: "+uploadFailure(line.Message))
-	case strings.HasPrefix(line.Message, "symlinks not supported"):
-		r.notify(protocol.Refused, line.Object, "a link was refused: S3 has no symbolic or hard links; copy the file")
-	case strings.HasPrefix(line.Message, "File.Remove file error") && storeRefusal(line.Message) != "":
-		r.notify(protocol.Refused, line.Object, "a delete failed: "+storeRefusal(line.Message))
-	}
-	if line.Object != "" {
-		line.Message = line.Object + ": " + line.Message
-	}
-	return line.Time + " " + strings.ToUpper(line.Level) + " " + strings.Join(strings.Fields(line.Message), " ")
 }

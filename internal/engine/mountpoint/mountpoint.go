@@ -1,10 +1,11 @@
-package engine
+// Package mountpoint drives mount-s3, Mountpoint for Amazon S3.
+package mountpoint
 
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -12,58 +13,39 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 const workerPollInterval = 100 * time.Millisecond
 
-// mountpoint is the dialect of mount-s3.
+// Driver runs mount-s3.
+var Driver = engine.Driver{
+	New:      func(e *engine.Engine) engine.Dialect { return &mountpoint{Engine: e} },
+	Versions: []string{"1.23"},
+}
+
 type mountpoint struct {
-	*Engine
+	*engine.Engine
 	watchOnce sync.Once
-
-	uploadMu sync.Mutex
-	// inFlight maps the ids of unfinished uploads to their files.
-	inFlight map[string]string
-	progress uint64
-	// retrying is true from a failed upload request until the next one that succeeds.
-	retrying bool
-	sockets  sendQueues
+	meter     meter
 }
 
-func newMountpoint(e *Engine) *mountpoint {
-	return &mountpoint{Engine: e, inFlight: map[string]string{}}
-}
-
-func (m *mountpoint) command() (args, env []string, err error) {
-	env = []string{"MOUNTPOINT_LOG=" + logFilter(m.config.Volume), "NO_COLOR=1"}
-	if attempts := m.config.Volume.MaxAttempts; attempts > 0 {
+func (m *mountpoint) Command() (args, env []string, err error) {
+	env = []string{"NO_COLOR=1"}
+	if attempts := m.Volume.MaxAttempts; attempts > 0 {
 		env = append(env, "AWS_MAX_ATTEMPTS="+strconv.Itoa(attempts))
 	}
-	return mountpointArguments(m.config, os.Getegid()), env, nil
+	return arguments(m.Config, os.Getegid()), env, nil
 }
 
-// logFilter is the filter that mount-s3 would choose, and each request of an upload. A debug level
-// anywhere in it slows every request a little, so a read-only volume gets none.
-func logFilter(v *volume.Volume) string {
-	filter, options := "warn,mountpoint_s3=info", v.Options
-	if !v.ReadOnly {
-		filter += ",mountpoint_s3_client[put_object]=debug,mountpoint_s3_client[put_object_single]=debug"
-	}
-	if options.Has("debug") {
-		filter = "debug"
-	} else if !options.Has("log-metrics") {
-		filter += ",mountpoint_s3_fs::metrics=off"
-	}
-	if options.Has("debug-crt") {
-		return filter + ",awscrt=debug"
-	}
-	return filter + ",awscrt=off"
+func (m *mountpoint) Version(ctx context.Context) (string, error) {
+	output, err := exec.CommandContext(ctx, m.Program, "--version").Output()
+	return strings.TrimPrefix(strings.TrimSpace(string(output)), m.Program+" "), err
 }
 
-// mountpointArguments never has --read-only, which mount-s3 refuses with a descriptor: the kernel enforces it.
-func mountpointArguments(config Config, ownGID int) []string {
+// arguments never has --read-only, which mount-s3 refuses with a descriptor: the kernel enforces it.
+func arguments(config engine.Config, ownGID int) []string {
 	v := config.Volume
 	options := volume.Options{{Name: "foreground"}}
 	add := func(name, value string) {
@@ -89,13 +71,13 @@ func mountpointArguments(config Config, ownGID int) []string {
 		}
 	}
 	var args []string
-	for _, option := range slices.Concat(options, mountpointAccess(v.Access, ownGID), v.Options) {
+	for _, option := range slices.Concat(options, accessOptions(v.Access, ownGID), v.Options) {
 		args = append(args, option.Argument())
 	}
-	return append(args, "--", v.Bucket, fusePath)
+	return append(args, "--", v.Bucket, engine.FusePath)
 }
 
-func mountpointAccess(access volume.Access, ownGID int) volume.Options {
+func accessOptions(access volume.Access, ownGID int) volume.Options {
 	// The node plugin is root, and mount-s3 is not.
 	options := volume.Options{{Name: "allow-root"}}
 	if access.AllowOther {
@@ -130,11 +112,11 @@ func (m *mountpoint) watchWorkers() {
 			return
 		case <-ticker.C:
 		}
-		if idle++; hasWorkers(m.cmd.Process.Pid) {
+		if idle++; hasWorkers(m.Pid()) {
 			idle = 0
 		}
 	}
-	m.kill("stopped serving and hung in its exit")
+	m.KillFor("stopped serving and hung in its exit")
 }
 
 func hasWorkers(pid int) bool {
@@ -143,22 +125,4 @@ func hasWorkers(pid int) bool {
 		name, _ := os.ReadFile(file)
 		return strings.HasPrefix(string(name), "fuse-worker-")
 	})
-}
-
-// uploads has no Pending: until mount-s3 has stored a file, the kernel waits for its answer.
-func (m *mountpoint) uploads(context.Context) (protocol.Uploads, error) {
-	// One part can take minutes on a slow link. The mounter's own sockets are the store guard's.
-	sockets := readSendQueues(m.cmd.Process.Pid, os.Getpid())
-	m.uploadMu.Lock()
-	defer m.uploadMu.Unlock()
-	if len(m.inFlight) > 0 && !m.retrying && sockets.movedSince(m.sockets) {
-		m.progress++
-	}
-	m.sockets = sockets
-	return protocol.Uploads{Names: firstNames(slices.Collect(maps.Values(m.inFlight))), Progress: m.progress}, nil
-}
-
-func firstNames(names []string) []string {
-	slices.Sort(names)
-	return names[:min(len(names), protocol.MaxLines)]
 }

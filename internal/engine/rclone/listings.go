@@ -1,4 +1,4 @@
-package engine
+package rclone
 
 import (
 	"context"

@@ -1,0 +1,94 @@
+package mountpoint
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+)
+
+// logLine is a line of mount-s3's log:
+//
+//	TIME LEVEL ThreadId(N) span{field=value ...}: target: message
+type logLine struct {
+	level string
+	// span is the innermost one, such as "open".
+	span    string
+	fields  map[string]string
+	message string
+}
+
+func parseLogLine(text string) (line logLine, ok bool) {
+	head, rest, ok := strings.Cut(text, " ThreadId(")
+	if !ok {
+		return line, false
+	}
+	line.level = head[strings.LastIndexByte(head, ' ')+1:]
+	_, rest, _ = strings.Cut(rest, ") ")
+	for {
+		end := strings.IndexAny(rest, "{ ")
+		if end < 0 || rest[end] != '{' {
+			break
+		}
+		if line.fields == nil {
+			line.fields = map[string]string{}
+		}
+		line.span, rest = rest[:end], cutFields(rest[end+1:], line.fields)
+		rest = strings.TrimPrefix(rest, ":")
+	}
+	_, line.message, _ = strings.Cut(rest, ": ")
+	return line, true
+}
+
+// cutFields reads up to the closing brace. A file's name is quoted, and can hold anything.
+func cutFields(text string, fields map[string]string) (rest string) {
+	for {
+		name, rest, ok := strings.Cut(text, "=")
+		if !ok {
+			return ""
+		}
+		end := endOfValue(rest)
+		value := rest[:end]
+		if unquoted, err := strconv.Unquote(value); err == nil {
+			value = unquoted
+		}
+		fields[strings.TrimSpace(name)] = value
+		if text = rest[end:]; !strings.HasPrefix(text, " ") {
+			return strings.TrimPrefix(text, "}")
+		}
+	}
+}
+
+func endOfValue(text string) int {
+	quoted := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ' ' || c == '}'):
+			return i
+		}
+	}
+	return len(text)
+}
+
+// Read uses the log for the start, the exit and the wording of refusals, and never to judge uploads.
+func (m *mountpoint) Read(raw []byte) string {
+	text := string(raw)
+	line, ok := parseLogLine(text)
+	switch {
+	case !ok:
+		if strings.HasSuffix(text, " is mounted at "+engine.FusePath) {
+			m.MarkReady()
+		}
+	case line.span == "" && strings.HasSuffix(line.message, "shutting down Mountpoint"):
+		m.watchOnce.Do(func() { go m.watchWorkers() })
+	case line.level == "WARN" || line.level == "ERROR":
+		if kind, message := explainFailure(line, m.Volume.Options); message != "" {
+			m.Tell(kind, line.fields["name"], message)
+		}
+	}
+	return text
+}

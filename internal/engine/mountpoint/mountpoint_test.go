@@ -1,0 +1,91 @@
+package mountpoint
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+)
+
+var _ = Describe("mount-s3's arguments", func() {
+	It("have one argument for each option, no --read-only, and the driver's own paths", func() {
+		config := configOf(nil, "ro", "prefix a --b/", "cache /etc", "max-cache-size 5", "future x y", "no-log", "region r", "user-agent-prefix mine")
+		Expect(arguments(config, 1)).To(Equal([]string{
+			"--foreground", "--prefix=a --b/", "--region=r", "--user-agent-prefix=agent", "--cache=/cache", "--max-cache-size=5",
+			"--allow-root", "--dir-mode=755", "--file-mode=644", "--future=x y", "--", "bucket", "/dev/fd/3",
+		}))
+	})
+
+	It("give group 0 its rights without --gid=0", func() {
+		config := configOf(new(int64(0)), "file-mode=640")
+		Expect(accessOptions(config.Volume.Access, 0)).To(Equal(volume.Options{{Name: "allow-other"}, {Name: "dir-mode", Value: "770"}, {Name: "file-mode", Value: "640"}}))
+		Expect(accessOptions(config.Volume.Access, 7)).To(Equal(volume.Options{{Name: "allow-other"}, {Name: "dir-mode", Value: "777"}, {Name: "file-mode", Value: "644"}}))
+	})
+})
+
+const stamp = "2026-01-02T03:04:05.000000Z "
+
+var _ = Describe("mount-s3's log", func() {
+	var notices []protocol.Notice
+	var m *mountpoint
+	BeforeEach(func() {
+		notices = nil
+		config := configOf(nil, "prefix=p")
+		config.Redact, config.Notify = strings.Clone, func(n protocol.Notice) { notices = append(notices, n) }
+		m = &mountpoint{Engine: &engine.Engine{Config: config}}
+	})
+
+	It("yields a file's name, whatever it holds", func() {
+		m.Read([]byte(stamp + ` WARN ThreadId(06) unlink{req=1 parent=2 name="a \"}: b=é" pid=7}: mountpoint_s3_fs::fuse: unlink failed with errno 1: Deletes are disabled.`))
+		Expect(notices).To(ConsistOf(And(HaveField("File", `a "}: b=é`), HaveField("Message", HaveSuffix("allow-delete")))))
+	})
+
+	It("makes no notice of what programs try in passing", func() {
+		m.Read([]byte(stamp + ` WARN ThreadId(09) getxattr{req=28 ino=4 name="security.capability" pid=69}: mountpoint_s3_fs::fuse: getxattr failed: operation not supported by Mountpoint`))
+		Expect(notices).To(BeEmpty())
+	})
+})
+
+// Mountpoint hangs in its exit only now and then, so a script stands in for it.
+var _ = Describe("An engine's end", func() {
+	run := func(script string) *engine.Engine {
+		dir := GinkgoT().TempDir()
+		Expect(os.WriteFile(filepath.Join(dir, "mount-s3"), []byte("#!/bin/sh\n"+script), 0o700)).To(Succeed())
+		config := configOf(nil)
+		config.RunDir, config.Output, config.Env = dir, io.Discard, []string{"PATH=" + os.Getenv("PATH")}
+		config.Redact = func(line string) string { return strings.ReplaceAll(line, "hunter2", "hidden") }
+		GinkgoT().Setenv("PATH", dir)
+		e, err := engine.Start(Driver, config, nil)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(e.Kill)
+		Eventually(e.Done(), 30*time.Second).Should(BeClosed())
+		Expect(e.Dialect.Uploads(context.Background())).To(BeZero())
+		return e
+	}
+
+	It("is forced when it hangs without workers", func() {
+		e := run("echo '" + stamp + " INFO ThreadId(01) mountpoint_s3_fs::fuse::session: received interrupt signal, shutting down Mountpoint'; exec sleep 600")
+		Expect(e.Exit().Cause).To(Equal("mount-s3 stopped serving and hung in its exit"))
+	})
+
+	It("comes with its last lines, cut and without secrets", func() {
+		e := run("seq 20; head -c 100000 /dev/zero | tr '\\0' x; echo; echo '    2: bad key hunter2.' >&2; exit 1")
+		Expect(e.Exit()).To(And(HaveField("Cause", "mount-s3 exited with exit code 1"), HaveField("LastLines", HaveLen(protocol.MaxLines))))
+		Expect(e.Exit().LastLines[protocol.MaxLines-2]).To(HaveLen(16 << 10))
+		Expect(e.Complaint()).To(Equal("bad key hidden"))
+	})
+
+	It("is not reached without the program", func() {
+		GinkgoT().Setenv("PATH", GinkgoT().TempDir())
+		Expect(engine.Start(Driver, configOf(nil), nil)).Error().To(MatchError(ContainSubstring("has no mount-s3")))
+	})
+})
