@@ -21,6 +21,9 @@
 # CLUSTER_STATE is the state folder, with the logs under log/. Each folder is a cluster of its own.
 # Kubelet settings, read by `up`: KUBELET_DIR (under /var/lib), MAX_PODS, SYNC_FREQUENCY and
 # MAX_RESTART_DELAY (of a crashing container).
+#
+# GUEST=node2 makes that node an emulated machine with SELinux, audit and systemd (see hack/vm), and
+# GUEST_KERNEL_ARGS adds to its kernel's command line. Its kubelet and containerd are systemd's units.
 set -euo pipefail
 self=$(readlink -f "$0")
 hack=$(dirname "$self")
@@ -33,6 +36,8 @@ hack=$(dirname "$self")
   source "$hack/cluster/control-plane.sh"
   source "$hack/cluster/node.sh"
   source "$hack/cluster/image.sh"
+  source "$hack/vm/image.sh"
+  source "$hack/vm/guest.sh"
 }
 
 up() {
@@ -48,6 +53,7 @@ up() {
   trap 'echo "cluster: it did not start; see $state/log, then run: $0 down" >&2' EXIT
   write_credentials "$nodes"
   for n in $(seq "$nodes"); do write_node_settings "node$n"; done
+  [[ -z ${GUEST:-} ]] || build_guest "$GUEST"
 
   # The test framework makes the network namespace itself, so that its process is in it too.
   [[ -z ${CLUSTER_IN_THIS_NETWORK:-} ]] || network=()
@@ -84,7 +90,7 @@ signal_service() {
   [[ -e $state/log/$1.log ]] || fail "there is no service '$1'"
   pid=$(cat "$state/run/$1.pid" 2>/dev/null) || return 0
   case $1 in
-    node?) in_cluster --pid sh -c "kill -$2 $(cat "$state/$1/pid")" ;;
+    node?) in_cluster --pid sh -c "kill -$2 $(is_guest "$1" && echo "$pid" || cat "$state/$1/pid")" ;;
     node?-*) in_node "${1%%-*}" sh -c "kill -$2 $pid" ;;
     *) in_cluster --pid sh -c "kill -$2 $pid" ;;
   esac
@@ -107,6 +113,6 @@ case $verb in
   stop) touch "$state/run/$1.off" && signal_service "$1" KILL ;;
   start) rm -f "$state/run/$1.off" ;;
   set) printf '%s=%q\n' "${2%%=*}" "${2#*=}" >>"$state/$1/settings" ;;
-  _control_plane | _power_on | _node) "${verb#_}" "$@" ;;
+  _control_plane | _power_on | _power_on_guest | _node) "${verb#_}" "$@" ;;
   *) sed -n '2,/^set /s/^# \?//p' "$self" && [[ $verb == help ]] ;;
 esac

@@ -56,6 +56,7 @@ in_cluster() { nsenter -t "$(cat "$state/pid")" "$@"; }
 
 in_node() {
   local pid
+  if is_guest "$1"; then in_guest "$@"; return; fi
   pid=$(cat "$state/$1/pid") || return
   in_cluster --mount --pid nsenter -t "$pid" --all "${@:2}"
 }

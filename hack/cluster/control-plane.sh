@@ -92,7 +92,7 @@ control_plane() { # control_plane NODES
   sysctl -qw net.ipv4.ip_forward=1
   for n in $(seq "$1"); do
     ip route add "$(pod_subnet "node$n")" via "$(node_ip "node$n")"
-    supervise "node$n" "$self" _power_on "node$n"
+    supervise "node$n" "$self" "_power_on$(! is_guest "node$n" || echo _guest)" "node$n"
   done
   start_s3
   start_kubernetes

@@ -7,7 +7,7 @@ write_node_settings() { # write_node_settings NODE
   [[ $(readlink -m "$dir") == /var/lib/?* ]] || fail "KUBELET_DIR must be under /var/lib, which is the node's own disk"
   mkdir -p "$state/$1"/{lib,log,cni}
   printf '%s=%q\n' KUBELET_DIR "$dir" MAX_PODS "${MAX_PODS:-110}" SYNC_FREQUENCY "${SYNC_FREQUENCY:-1m}" \
-    MAX_RESTART_DELAY "${MAX_RESTART_DELAY:-5m}" >"$state/$1/settings"
+    MAX_RESTART_DELAY "${MAX_RESTART_DELAY:-5m}" GUEST_KERNEL_ARGS "${GUEST_KERNEL_ARGS:-}" >"$state/$1/settings"
 }
 
 # power_on NODE boots a node, plugs it into the cluster's bridge, and lasts as long as it does.
@@ -72,7 +72,11 @@ configure_node_network() {
   ip link set eth0 up
   ip route add 10.64.0.0/10 via "$host"
   sysctl -qw net.ipv4.ip_forward=1
-  cat >cni/local.conflist <<JSON
+  cni_config "$1" >cni/local.conflist
+}
+
+cni_config() { # cni_config NODE
+  cat <<JSON
 {"cniVersion": "1.0.0", "name": "local", "plugins": [{"type": "bridge", "bridge": "cni0", "isGateway": true, "hairpinMode": true,
   "ipam": {"type": "host-local", "dataDir": "/run/cni-ipam", "ranges": [[{"subnet": "$(pod_subnet "$1")"}]], "routes": [{"dst": "10.64.0.0/10"}]}}]}
 JSON

@@ -17,6 +17,7 @@ missing_packages() {
     command -v "${pair%:*}" >/dev/null || echo "${pair#*:}"
   done
   cni_dir >/dev/null || echo containernetworking-plugins
+  [[ -z ${GUEST:-} ]] || missing_guest_packages
 }
 
 # prepare names all that it cannot install before it installs anything.
@@ -27,6 +28,7 @@ prepare() {
   ((EUID == 0)) || problems+=("root, for namespaces and mounts: run it with 'sudo env \"PATH=\$PATH\" ...'")
   "$hack/tools.sh" conda >/dev/null || problems+=("micromamba, mamba or conda on PATH, to install Kubernetes, etcd, SeaweedFS and rclone")
   [[ -c /dev/fuse ]] || problems+=("/dev/fuse: run 'modprobe fuse'")
+  [[ -z ${GUEST:-} || $(uname -m) == x86_64 ]] || problems+=("an amd64 machine, whose programs the guest runs")
   ((${#packages[@]} == 0)) || command -v apt-get >/dev/null || problems+=("what Debian calls ${packages[*]}")
   case $state/ in
     /tmp/* | /run/* | /var/lib/* | /var/log/*) problems+=("CLUSTER_STATE outside /tmp, /run, /var/lib and /var/log, which it mounts over") ;;
@@ -43,4 +45,5 @@ prepare() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=300 --no-install-recommends "${packages[@]}" >/dev/null
   fi
   "$hack/tools.sh" cluster >/dev/null
+  [[ -z ${GUEST:-} ]] || guest_base >/dev/null
 }

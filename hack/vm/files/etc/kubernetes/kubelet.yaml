@@ -1,0 +1,13 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: systemd
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+# The emulated processor is slow, so the operator and the controller go to another node.
+registerWithTaints: [{key: emulated, effect: PreferNoSchedule}]
+runtimeRequestTimeout: 10m
+resolvConf: ""
+clusterDNS: [127.0.0.1]
+evictionHard: {memory.available: 100Mi}
+imageGCHighThresholdPercent: 100
+authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
