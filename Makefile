@@ -11,7 +11,7 @@ CONTROLLER_GEN ?= go tool -modfile=hack/tools/go.mod controller-gen
 GINKGO ?= go tool ginkgo $(if $(MAKE_TERMOUT),,--no-color)
 
 # These suites need root and a local cluster, or are benchmarks, so `make test` leaves them out.
-CLUSTER_SUITES := /test/(e2e|bench|scale|chaos|engines)$$
+CLUSTER_SUITES := /test/(e2e|bench|scale|chaos|engines|vm)$$
 PACKAGES ?= $(shell go list ./... | grep -Ev '$(CLUSTER_SUITES)')
 
 .PHONY: help
@@ -89,6 +89,13 @@ test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, lo
 .PHONY: test-engines
 test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, but no cluster.
 	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter='!compare' $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
+
+.PHONY: test-vm
+test-vm: ## Run the suite whose node is an emulated machine with SELinux, audit, cgroup v2 and systemd.
+	GUEST=node2 hack/cluster.sh prepare
+	for engine in $(ENGINES); do \
+		ENGINE=$$engine $(GINKGO) -v --timeout=2h --fail-on-empty --silence-skips $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/vm; \
+	done
 
 .PHONY: test-long
 test-long: ## Run the envtest spec that reclaims 25,000 objects.

@@ -39,6 +39,9 @@ type ClusterOptions struct {
 	SyncFrequency time.Duration
 	// MaxRestartDelay bounds the back-off of a crashing container.
 	MaxRestartDelay time.Duration
+	// Guest makes Node2 an emulated machine, to which those settings do not apply. Of the helpers that
+	// look into a node or its pods' processes and logs, only Node.Command and Node.Run work there.
+	Guest bool
 }
 
 func (o ClusterOptions) environment() []string {
@@ -48,7 +51,11 @@ func (o ClusterOptions) environment() []string {
 		}
 		return d.String()
 	}
-	return []string{"KUBELET_DIR=" + o.KubeletDir, "MAX_PODS=", "SYNC_FREQUENCY=" + text(o.SyncFrequency), "MAX_RESTART_DELAY=" + text(o.MaxRestartDelay)}
+	guest := ""
+	if o.Guest {
+		guest = "node2"
+	}
+	return []string{"GUEST=" + guest, "KUBELET_DIR=" + o.KubeletDir, "MAX_PODS=", "SYNC_FREQUENCY=" + text(o.SyncFrequency), "MAX_RESTART_DELAY=" + text(o.MaxRestartDelay)}
 }
 
 // clusterState describes the running cluster.
