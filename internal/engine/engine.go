@@ -16,6 +16,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/engine/shield"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -126,7 +127,7 @@ func (e *Engine) prepare(path string, fuse *os.File) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.cmd = exec.Command(path, args...)
+	e.cmd = shield.Command(path, args...)
 	e.cmd.Dir = e.RunDir
 	e.cmd.Env = slices.Concat(e.Env, env, []string{"HOME=" + e.RunDir, "TMPDIR=" + e.RunDir})
 	e.cmd.ExtraFiles = []*os.File{fuse}

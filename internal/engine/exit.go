@@ -22,8 +22,6 @@ func (e *Engine) describeEnd(oomKilled bool) string {
 		return e.Program + " ran out of memory (OOMKilled); raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
 	case status.Signaled():
 		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.Program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
-	case status.ExitStatus() == 128+int(syscall.SIGTERM):
-		return fmt.Sprintf("%s ended on SIGTERM (exit code %d)", e.Program, status.ExitStatus())
 	}
 	return fmt.Sprintf("%s exited with exit code %d", e.Program, status.ExitStatus())
 }

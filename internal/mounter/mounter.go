@@ -32,6 +32,8 @@ type Config struct {
 	// Output gets the engine's log.
 	Output io.Writer
 	Log    logr.Logger
+	// NodeEnds is closed, along with the request to terminate, when the node shuts down.
+	NodeEnds <-chan struct{}
 	// AbandonAfter is how long a terminated mounter that has served, and now has neither an engine
 	// nor unsent files, still waits to be released.
 	AbandonAfter time.Duration
@@ -52,6 +54,7 @@ type mounter struct {
 	requests chan received
 	// current is the latest session, running or not.
 	current *session
+	last    lastUploads
 }
 
 type received struct {
@@ -82,8 +85,7 @@ func Run(ctx context.Context, config Config) error {
 	}()
 	go m.accept(running, listener)
 	config.Log.Info("Waiting for the node plugin")
-	m.serve(ctx)
-	return nil
+	return m.serve(ctx)
 }
 
 func listen(path string) (*net.UnixListener, error) {
@@ -97,7 +99,7 @@ func listen(path string) (*net.UnixListener, error) {
 	return listener, os.Chmod(path, 0o600)
 }
 
-func (m *mounter) serve(ctx context.Context) {
+func (m *mounter) serve(ctx context.Context) error {
 	terminate := ctx.Done()
 	var recheck <-chan time.Time
 	var lastNeeded time.Time
@@ -106,7 +108,7 @@ func (m *mounter) serve(ctx context.Context) {
 		case request := <-m.requests:
 			if request.Release {
 				m.config.Log.Info("Released")
-				return
+				return nil
 			}
 			m.handle(request)
 			continue
@@ -115,10 +117,13 @@ func (m *mounter) serve(ctx context.Context) {
 			terminate, recheck, lastNeeded = nil, time.Tick(time.Second), time.Now()
 		case <-recheck:
 		}
+		if m.mayShutDown() {
+			return errShutdown
+		}
 		if m.current.running() {
 			lastNeeded = time.Now()
 		} else if m.abandoned(time.Since(lastNeeded)) {
-			return
+			return nil
 		}
 	}
 }

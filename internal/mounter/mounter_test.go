@@ -120,6 +120,18 @@ var _ = Describe("A mounter", func() {
 		release()
 	})
 
+	It("fails at its node's shutdown, so as to be started again, but only once the plugin has gone", func() {
+		Expect(os.WriteFile(filepath.Join(config.SocketDir, "served"), nil, 0o600)).To(Succeed())
+		nodeEnds := make(chan struct{})
+		config.NodeEnds = nodeEnds
+		start()
+		close(nodeEnds)
+		terminate()
+		Consistently(ended, 300*time.Millisecond).ShouldNot(Receive())
+		Expect(conn.Close()).To(Succeed())
+		Eventually(ended, 10*time.Second).Should(Receive(MatchError(errShutdown)))
+	})
+
 	It("terminates at once if it has never served", func() {
 		start()
 		mount("a")

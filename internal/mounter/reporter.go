@@ -61,6 +61,12 @@ func (r *reporter) detach(conn *protocol.Conn) {
 	})
 }
 
+func (r *reporter) attached() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.conn != nil
+}
+
 func (r *reporter) close() {
 	r.change(func() {
 		if r.conn != nil {

@@ -29,7 +29,8 @@ const ContainerName = "mounter"
 
 const (
 	imageUser = 65532
-	// gracePeriodSeconds lets an evicted mount pod outlast its workloads.
+	// gracePeriodSeconds lets an evicted mount pod outlast its workloads. CRI-O has a shutdown wait as long, so
+	// the mounter then ends by itself.
 	gracePeriodSeconds = 24 * 60 * 60
 	scratchVolume      = "scratch"
 	cacheVolume        = "local-cache"
@@ -158,9 +159,6 @@ func (b Builder) template(needs Needs) corev1.PodTemplateSpec {
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(gracePeriodSeconds)),
 		ImagePullSecrets:              settings.ImagePullSecrets,
-		// As the first process, a mounter would lose a SIGTERM that comes before it catches signals. The pod
-		// would then stay for its whole grace period, which the kubelet does not shorten once it has begun.
-		ShareProcessNamespace: new(true),
 		SecurityContext: &corev1.PodSecurityContext{
 			RunAsNonRoot:   new(true),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
@@ -236,6 +234,9 @@ func (b Builder) container(settings *v1alpha1.MountPodsSpec, needs Needs) corev1
 		Command:                  []string{names.Binary, "mounter"},
 		Resources:                resources(settings.Resources, needs.Resources),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		// A first process loses a SIGTERM that comes in the instant of its start, and the pod would then stay for
+		// its whole grace period. The mounter has to be the first: a sandbox that ended at shutdown would kill it.
+		Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 1}}},
 		SecurityContext: &corev1.SecurityContext{
 			AllowPrivilegeEscalation: new(false),
 			ReadOnlyRootFilesystem:   new(true),

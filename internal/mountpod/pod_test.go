@@ -45,7 +45,8 @@ var _ = Describe("Builder", func() {
 			results := evaluator.EvaluatePod(psa.LevelVersion{Level: psa.LevelRestricted, Version: psa.LatestVersion()}, &pod.ObjectMeta, &pod.Spec)
 			Expect(results).To(HaveEach(HaveField("Allowed", true)))
 			Expect(pod.Spec.AutomountServiceAccountToken).To(HaveValue(BeFalse()))
-			Expect(pod.Spec.ShareProcessNamespace).To(HaveValue(BeTrue()))
+			Expect(pod.Spec.ShareProcessNamespace).To(BeNil())
+			Expect(pod.Spec.Containers[0].Lifecycle.PreStop.Sleep.Seconds).To(BeNumerically(">", 0))
 			security := pod.Spec.SecurityContext
 			Expect([]bool{security.RunAsUser == nil, security.RunAsGroup == nil, security.FSGroup == nil}).To(HaveEach(openShift))
 			Expect(pod.Spec.Containers[0].SecurityContext.SELinuxOptions).To(BeNil())

@@ -24,8 +24,6 @@ import (
 
 func killEngine(mountPod *corev1.Pod) { f.EngineProcess(mountPod).Signal(syscall.SIGKILL) }
 
-func terminateEngine(mountPod *corev1.Pod) { f.EngineProcess(mountPod).Signal(syscall.SIGTERM) }
-
 func killMounter(mountPod *corev1.Pod) { f.Process(mountPod, names.Binary).Signal(syscall.SIGKILL) }
 
 func forceDelete(mountPod *corev1.Pod) {

@@ -65,12 +65,12 @@ var _ = Describe("A dead mount", func() {
 			s.survive(killEngine, repaired+`(?i)kill`)
 			Eventually(s.mount).Should(HaveField("Status.Repairs", BeEquivalentTo(1)))
 		})
-		It("after SIGTERM of rclone", framework.RcloneOnly, func() { s.survive(terminateEngine, repaired) })
-		It("but needs no repair after SIGTERM of Mountpoint, which serves on", framework.MountpointOnly, func() {
+		It("but needs no repair after SIGTERM of the engine, which serves on", func() {
 			failed := f.WaitForProgress(s.reader).Errors
-			terminateEngine(s.mountPod())
-			Eventually(f.Logs).WithArguments(s.mountPod()).Should(ContainSubstring("received interrupt signal"))
+			engine := f.EngineProcess(s.mountPod())
+			engine.Signal(syscall.SIGTERM)
 			s.expectHealed()
+			Expect(f.EngineProcess(s.mountPod()).PID).To(Equal(engine.PID))
 			Expect(f.WaitForProgress(s.reader).Errors).To(Equal(failed))
 		})
 		It("after SIGKILL of the mounter", func() { s.survive(killMounter, repaired+`exit code 137`) })
@@ -242,7 +242,6 @@ var _ = Describe("A dead mount", func() {
 			s.survive(withPluginDown(strike), event)
 		},
 			Entry("SIGKILL of the engine", killEngine, repaired+`(?i)kill`),
-			Entry("SIGTERM of rclone", framework.RcloneOnly, terminateEngine, repaired),
 			Entry("SIGKILL of the mounter", killMounter, repaired+`137`),
 			Entry("a forced deletion", forceDelete, replaced),
 			Entry("an out-of-memory kill of the engine", starveEngine, repaired+`OOMKilled`),

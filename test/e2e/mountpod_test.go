@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -197,9 +196,4 @@ var _ = Describe("Mount pods", func() {
 		Eventually(f.Mounts).Should(BeEmpty())
 		Eventually(f.MountPods).Should(BeEmpty())
 	})
-})
-
-var _ = It("A mounter is not its pod's first process, which would lose an early SIGTERM", func() {
-	mountPod := f.MountPodOf(f.StartPod("reader", framework.Mount(f.NewVolume())))
-	Expect(os.ReadFile(f.Process(mountPod, names.Binary).Path("status"))).To(MatchRegexp(`NSpid:.*\t([2-9]|\d\d+)\n`))
 })

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync"
 	"syscall"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/shutdown"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
 )
 
@@ -28,6 +30,8 @@ func Command() *cobra.Command {
 		// The signals stay caught after the first, which a serving mounter outlives.
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 		defer stop()
+		nodeEnds := make(chan struct{})
+		shutdown.Watch(func() {}, sync.OnceFunc(func() { close(nodeEnds) }))
 		// A spare idles on every node, so it gives back what starting the program took. Not at once,
 		// when an engine and its workload may be waiting for the CPU.
 		time.AfterFunc(10*time.Second, debug.FreeOSMemory)
@@ -37,6 +41,7 @@ func Command() *cobra.Command {
 			CacheDir:     names.CacheDir,
 			Environ:      os.Environ(),
 			UserAgent:    names.Binary + "/" + version.Version,
+			NodeEnds:     nodeEnds,
 			Output:       os.Stdout,
 			Log:          level.Setup(),
 			AbandonAfter: 20 * time.Second,

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -29,6 +28,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/shutdown"
 )
 
 type options struct {
@@ -53,7 +53,7 @@ func Command() *cobra.Command {
 			return errors.New("--node-name is required")
 		}
 		o.KubeletDir = filepath.Clean(o.KubeletDir)
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
 		defer stop()
 		return run(ctx, o, level.Setup())
 	}
@@ -79,6 +79,12 @@ func run(ctx context.Context, o options, log logr.Logger) error {
 	if err != nil {
 		return err
 	}
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	shutdown.Watch(end, func() {
+		outlastWorkloads(host, log)
+		end()
+	})
 	log.Info("Starting the node plugin", "driver", o.DriverName, "canRepair", kernel.CanReplace, "canMountBeneath", kernel.CanMoveBeneath)
 	plugin := node.New(o.Config, api, events, host, log)
 	crmetrics.Registry.MustRegister(plugin.Collectors()...)
