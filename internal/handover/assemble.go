@@ -31,7 +31,7 @@ func (s *sweep) replacement(ns *namespace, place *Mount, isDir bool, nested []Ne
 		}
 		root = tree
 	}
-	if err := restrict(root, place.attributes()); err != nil {
+	if err := restrict(root, place.flags()); err != nil {
 		closeFD(root)
 		return -1, err
 	}
@@ -83,7 +83,7 @@ func mountInside(root, origin int, n Nested) error {
 		return err
 	}
 	defer closeFD(point)
-	if err := restrict(origin, n.Attributes); err != nil {
+	if err := restrict(origin, n.Flags); err != nil {
 		return err
 	}
 	return moveMount(origin, point, 0)
@@ -125,7 +125,14 @@ func cloneFromTable(table Table, ns *namespace, n Nested) (int, error) {
 		}
 		tree, err := clone(fd, 0)
 		closeFD(fd)
-		return tree, err
+		if err != nil {
+			return -1, err
+		}
+		if err := restrict(tree, n.on(m)); err != nil {
+			closeFD(tree)
+			return -1, err
+		}
+		return tree, nil
 	}
 	return -1, errors.New("it is not on the node")
 }

@@ -87,7 +87,7 @@ var _ = Describe("A mount table", func() {
 	It("gives a dead subPath its own directory and its restrictions", func() {
 		m := table(rootLine, `3 1 0:50 /my\040dir/a//deleted /data ro,noexec,noatime - fuse mountpoint-operator:fam:1 rw`).At("/data")
 		Expect(m.Root).To(Equal("/my dir/a"))
-		Expect(m.attributes()).To(BeEquivalentTo(unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC))
+		Expect(m.flags()).To(Equal(Flags{Attributes: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC, Atime: "noatime"}))
 	})
 
 	It("survives ids that form a loop", func() {

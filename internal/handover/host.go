@@ -21,7 +21,8 @@ var errChanged = errors.New("its mount point has changed or gone")
 // Host is the node, seen through its /proc.
 type Host struct {
 	Kernel Kernel
-	proc   int
+	// proc is the node's /proc, and pods the kubelet's directory of pods.
+	proc, pods int
 
 	scanning sync.Mutex
 	last     *Snapshot
@@ -30,13 +31,18 @@ type Host struct {
 	busy sync.Map
 }
 
-// NewHost opens the node's /proc, mounted at procDir. It needs no hostPID.
-func NewHost(procDir string, kernel Kernel) (*Host, error) {
+// NewHost opens the node's /proc, mounted at procDir, and the kubelet's directory of pods. It needs no hostPID.
+func NewHost(procDir, podsDir string, kernel Kernel) (*Host, error) {
 	proc, err := openPath(unix.AT_FDCWD, procDir)
 	if err != nil {
 		return nil, fmt.Errorf("opening the node's /proc: %w", err)
 	}
-	return &Host{Kernel: kernel, proc: proc}, nil
+	pods, err := unix.Open(podsDir, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		closeFD(proc)
+		return nil, fmt.Errorf("opening the kubelet's directory %s: %w", podsDir, err)
+	}
+	return &Host{Kernel: kernel, proc: proc, pods: pods}, nil
 }
 
 // Snapshot holds the mount tables that had a mount of ours at one time.
@@ -47,6 +53,8 @@ type Snapshot struct {
 	own    Table
 	init   *namespace
 	others []*namespace
+	// unread says why a namespace, which may have a mount of ours, is missing.
+	unread error
 }
 
 type namespaceRef struct {
@@ -73,39 +81,18 @@ func (h *Host) Scan(since time.Time) (*Snapshot, error) {
 		return h.last, nil
 	}
 	snapshot := &Snapshot{Taken: time.Now()}
-	refs, err := h.namespaces()
+	pids, err := h.pids()
 	if err != nil {
 		return nil, err
 	}
 	if snapshot.own, err = OwnTable(); err != nil {
 		return nil, err
 	}
-	if err := onThread(func(t *thread) error { return h.readTables(t, refs, snapshot) }); err != nil {
+	if err := onThread(func(t *thread) error { return h.readTables(t, pids, snapshot) }); err != nil {
 		return nil, err
 	}
 	h.last = snapshot
 	return snapshot, nil
-}
-
-// namespaces lists every mount namespace but our own, with the node's first.
-func (h *Host) namespaces() ([]namespaceRef, error) {
-	var stat unix.Stat_t
-	if err := unix.Stat("/proc/self/ns/mnt", &stat); err != nil {
-		return nil, fmt.Errorf("finding our mount namespace: %w", err)
-	}
-	seen := map[uint64]bool{stat.Ino: true}
-	pids, err := h.pids()
-	if err != nil {
-		return nil, err
-	}
-	var refs []namespaceRef
-	for _, pid := range pids {
-		if unix.Fstatat(h.proc, pid+"/ns/mnt", &stat, 0) == nil && !seen[stat.Ino] {
-			seen[stat.Ino] = true
-			refs = append(refs, namespaceRef{pid: pid, inode: stat.Ino})
-		}
-	}
-	return refs, nil
 }
 
 // pids lists the node's processes, in the kernel's ascending order.
@@ -120,37 +107,52 @@ func (h *Host) pids() ([]string, error) {
 	}), nil
 }
 
-// readTables reads from inside each namespace, since a process that has called chroot shows only part of its table.
-func (h *Host) readTables(t *thread, refs []namespaceRef, snapshot *Snapshot) error {
-	for _, ref := range refs {
-		if err := t.enter(h.proc, ref); errors.Is(err, errChanged) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		text, err := t.mountinfo()
-		if err != nil {
-			return err
-		}
-		if ref.pid != "1" && !bytes.Contains(text, []byte(sourcePrefix)) {
-			continue
-		}
-		table, err := ParseTable(bytes.NewReader(text))
-		if err != nil {
-			continue // One container's odd table must not stop the others' repair.
-		}
-		ns := &namespace{namespaceRef: ref, table: table}
-		if ref.pid == "1" {
-			snapshot.init = ns
-			continue
-		}
-		cgroups, err := readFileAt(h.proc, ref.pid+"/cgroup")
-		if err != nil {
-			continue // The process has gone.
-		}
-		ns.describe(string(cgroups), snapshot.init)
-		snapshot.others = append(snapshot.others, ns)
+// readTables reads every mount namespace but our own, the node's first, through its first process that still runs.
+func (h *Host) readTables(t *thread, pids []string, snapshot *Snapshot) error {
+	var stat unix.Stat_t
+	if err := unix.Fstatat(t.proc, "self/ns/mnt", &stat, 0); err != nil {
+		return fmt.Errorf("finding our mount namespace: %w", err)
 	}
+	read := map[uint64]bool{stat.Ino: true}
+	for _, pid := range pids {
+		err := unix.Fstatat(h.proc, pid+"/ns/mnt", &stat, 0)
+		if err == nil && !read[stat.Ino] {
+			err = h.readTable(t, namespaceRef{pid: pid, inode: stat.Ino}, snapshot)
+			read[stat.Ino] = err == nil || errors.Is(err, errForeign)
+		}
+		// One container's odd table must not stop the others' repair.
+		if err != nil && !errors.Is(err, errForeign) && !errors.Is(err, errChanged) && !h.ended(pid) {
+			snapshot.unread = fmt.Errorf("the mounts of process %s cannot be read: %w", pid, err)
+		}
+	}
+	return nil
+}
+
+// readTable reads from inside the namespace, since a process that has called chroot shows only part of its table.
+func (h *Host) readTable(t *thread, ref namespaceRef, snapshot *Snapshot) error {
+	if err := t.enter(h.proc, ref); err != nil {
+		return err
+	}
+	text, err := t.mountinfo()
+	if err != nil || ref.pid != "1" && !bytes.Contains(text, []byte(sourcePrefix)) {
+		return err
+	}
+	table, err := ParseTable(bytes.NewReader(text))
+	if err != nil {
+		return err
+	}
+	ns := &namespace{namespaceRef: ref, table: table}
+	if ref.pid == "1" {
+		snapshot.init = ns
+		return nil
+	}
+	cgroups, err := readFileAt(h.proc, ref.pid+"/cgroup")
+	if err != nil {
+		return err
+	}
+	ns.describe(string(cgroups), snapshot.init)
+	h.markFences(ns, table)
+	snapshot.others = append(snapshot.others, ns)
 	return nil
 }
 

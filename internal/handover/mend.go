@@ -4,19 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
-
-// fenceAttributes make a mount read-only until its nested mounts are back. No runtime sets
-// nodiratime, so the mount table alone tells a fence from a mount that the pod wants read-only.
-const fenceAttributes = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODIRATIME
-
-func (m *Mount) fenced() bool { return slices.Contains(strings.Split(m.Options, ","), "nodiratime") }
 
 // lost returns the nested mounts that have dropped off place, outermost first. The kernel detaches
 // one when the engine no longer finds its mount point; some kernels, also when the look-up fails.
@@ -34,17 +26,16 @@ func (s *sweep) lost(ns *namespace, place *Mount) []Nested {
 }
 
 func (s *sweep) needsMending(ns *namespace, place *Mount) bool {
-	return s.host.Kernel.CanReplace && !ns.starting && (place.fenced() || len(s.lost(ns, place)) > 0)
+	return s.host.Kernel.CanReplace && !ns.starting && (place.fenced || len(s.lost(ns, place)) > 0)
 }
 
 // mend puts lost mounts back inside place, which has the current connection. That has to wait for
 // the store, and the workload's writes must not get there first.
 func (s *sweep) mend(ns *namespace, place *Mount) error {
 	return s.at(ns, place, func(_ *thread, fd int, now *Mount) error {
-		lost, fenced := s.lost(ns, now), now.fenced()
-		writable := func(attributes uint64) bool { return attributes&unix.MOUNT_ATTR_RDONLY == 0 }
-		if !fenced && writable(now.attributes()) && slices.ContainsFunc(lost, func(n Nested) bool { return writable(n.Attributes) }) {
-			if err := fence(fd); err != nil {
+		lost, fenced := s.lost(ns, now), now.fenced
+		if !fenced && now.flags().writable() && slices.ContainsFunc(lost, Nested.writable) {
+			if err := s.host.fence(ns, now, fd); err != nil {
 				return err
 			}
 			fenced = true
@@ -57,25 +48,8 @@ func (s *sweep) mend(ns *namespace, place *Mount) error {
 		if !fenced {
 			return nil
 		}
-		return os.NewSyscallError("mount_setattr", unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: fenceAttributes}))
+		return s.host.unfence(ns, now, fd)
 	})
-}
-
-// fence makes the open mount read-only. One with files open for writing cannot be, so it is covered
-// with a copy that is, and the error leaves that to the next sweep.
-func fence(mount int) error {
-	if err := restrict(mount, fenceAttributes); !errors.Is(err, unix.EBUSY) {
-		return err
-	}
-	cover, err := clone(mount, unix.AT_RECURSIVE)
-	if err != nil {
-		return err
-	}
-	defer closeFD(cover)
-	if err := restrict(cover, fenceAttributes); err != nil {
-		return err
-	}
-	return cmp.Or(moveMount(cover, mount, 0), errChanged)
 }
 
 // putBack mounts n inside the open place. The calling thread is in the container's namespace.

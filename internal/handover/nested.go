@@ -25,7 +25,7 @@ type Nested struct {
 	Source string `json:"source"`
 	Root   string `json:"root"`
 
-	Attributes uint64 `json:"attributes"`
+	Flags
 }
 
 // Memory holds the nested mounts of each container. The first access to a dead mount detaches
@@ -109,7 +109,7 @@ func nestedIn(place *Mount) []Nested {
 		nested = append(nested, Nested{
 			At: place.Mountpoint, Path: path,
 			Device: m.Device(), FSType: m.FSType, Source: m.Source, Root: m.Root,
-			Attributes: m.attributes(),
+			Flags: m.flags(),
 		})
 	}
 	return nested

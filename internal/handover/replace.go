@@ -56,7 +56,12 @@ func (s *sweep) at(ns *namespace, place *Mount, work func(t *thread, fd int, now
 				return err
 			}
 		}
-		return t.at(place, func(fd int, now *Mount) error { return work(t, fd, now) })
+		return t.at(place, func(fd int, now *Mount) error {
+			if ns != nil {
+				s.host.markFences(ns, Table{now})
+			}
+			return work(t, fd, now)
+		})
 	})
 }
 

@@ -91,6 +91,12 @@ func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
 	for _, place := range onNode {
 		try(nil, place)
 	}
+	if snapshot.unread != nil {
+		// A live connection may still be mounted there, and must not be ended.
+		for _, live := range plan.Live {
+			outcomes = append(outcomes, Outcome{Old: live, Err: snapshot.unread})
+		}
+	}
 	return outcomes
 }
 

@@ -94,10 +94,6 @@ func makePrivate(mount int) error {
 	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}))
 }
 
-func restrict(mount int, attributes uint64) error {
-	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: attributes}))
-}
-
 func moveMount(mount, onto, flags int) error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(mount, "", onto, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH|flags))
 }

@@ -16,6 +16,8 @@ type Mount struct {
 	*mountinfo.Info
 	parent   *Mount
 	children []*Mount
+	// fenced is true if the mount is read-only by our doing.
+	fenced bool
 }
 
 // Table is the mount table of one namespace.
@@ -130,29 +132,6 @@ func (m *Mount) inside() []*Mount {
 		found = append(found, child.inside()...)
 	}
 	return found
-}
-
-// attributes returns the restrictions that a replacement of m must have too.
-func (m *Mount) attributes() uint64 {
-	var attributes uint64
-	for option := range strings.SplitSeq(m.Options, ",") {
-		switch option {
-		case "ro":
-			attributes |= unix.MOUNT_ATTR_RDONLY
-		case "nosuid":
-			attributes |= unix.MOUNT_ATTR_NOSUID
-		case "nodev":
-			attributes |= unix.MOUNT_ATTR_NODEV
-		case "noexec":
-			attributes |= unix.MOUNT_ATTR_NOEXEC
-		case "nosymfollow":
-			attributes |= unix.MOUNT_ATTR_NOSYMFOLLOW
-		}
-	}
-	if m.fenced() {
-		attributes &^= unix.MOUNT_ATTR_RDONLY
-	}
-	return attributes
 }
 
 // relative returns path as seen from dir, and whether path is dir or lies under it.

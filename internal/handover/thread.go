@@ -45,34 +45,52 @@ func runOnThread(work func(*thread) error) error {
 	return work(&thread{proc: proc})
 }
 
-// enter joins the mount namespace ns, or fails with errChanged if its process has gone. So it
-// does if a container owns ns, through a user namespace: it could lift the restrictions of a mount
-// that we put there, or pass off a mount of its own as one of ours.
+// errForeign means that a container owns a mount namespace, through a user namespace. It could lift
+// the restrictions of a mount that we put there, or pass off a mount of its own as one of ours.
+var errForeign = errors.New("its mounts belong to a user namespace")
+
+// enter joins the mount namespace ns. It fails with errChanged if its process has gone or left it.
 func (t *thread) enter(hostProc int, ns namespaceRef) error {
 	fd, err := unix.Openat(hostProc, ns.pid+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
+	if errors.Is(err, unix.ENOENT) {
 		return errChanged
+	} else if err != nil {
+		return os.NewSyscallError("open", err)
 	}
 	defer closeFD(fd)
 	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil || stat.Ino != ns.inode || !t.sharesOwner(fd) {
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return os.NewSyscallError("fstat", err)
+	}
+	if stat.Ino != ns.inode {
 		return errChanged
+	}
+	if err := t.checkOwner(fd); err != nil {
+		return err
 	}
 	return os.NewSyscallError("setns", unix.Setns(fd, unix.CLONE_NEWNS))
 }
 
-// sharesOwner reports whether the open namespace belongs to our own user namespace.
-func (t *thread) sharesOwner(ns int) bool {
+// checkOwner fails with errForeign unless the open namespace belongs to our own user namespace.
+func (t *thread) checkOwner(ns int) error {
+	var theirs, ours unix.Stat_t
+	if err := unix.Fstatat(t.proc, "self/ns/user", &ours, 0); errors.Is(err, unix.ENOENT) {
+		return nil // The kernel has no user namespaces.
+	} else if err != nil {
+		return os.NewSyscallError("stat", err)
+	}
 	owner, err := unix.IoctlRetInt(ns, unix.NS_GET_USERNS)
 	if err != nil {
-		return false
+		return os.NewSyscallError("ioctl", err)
 	}
 	defer closeFD(owner)
-	var theirs, ours unix.Stat_t
-	if err := unix.Fstatat(t.proc, "self/ns/user", &ours, 0); err != nil {
-		return errors.Is(err, unix.ENOENT) // The kernel has no user namespaces.
+	if err := unix.Fstat(owner, &theirs); err != nil {
+		return os.NewSyscallError("fstat", err)
 	}
-	return unix.Fstat(owner, &theirs) == nil && theirs.Ino == ours.Ino
+	if theirs.Ino != ours.Ino {
+		return errForeign
+	}
+	return nil
 }
 
 // mountinfo returns the text of the thread's mount table.

@@ -75,7 +75,7 @@ func run(ctx context.Context, o options, log logr.Logger) error {
 	}
 	kernel := handover.ProbeKernel()
 	kernel.CanMoveBeneath = kernel.CanMoveBeneath && os.Getenv(names.EnvStackMounts) != "true"
-	host, err := handover.NewHost(names.HostProc, kernel)
+	host, err := handover.NewHost(names.HostProc, filepath.Join(o.KubeletDir, "pods"), kernel)
 	if err != nil {
 		return err
 	}
