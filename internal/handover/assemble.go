@@ -15,9 +15,9 @@ import (
 // replacement builds the detached tree that takes place's place: the same directory or file of
 // the new connection, with the same restrictions and nested mounts.
 func (s *sweep) replacement(ns *namespace, place *Mount, isDir bool, nested []Nested) (int, error) {
-	open := openPath
+	open := OpenPath
 	if isDir {
-		open = openOrMakeDir
+		open = OpenOrMakeDir
 	}
 	root, err := cloneIn(s.Dir, place.Root, open)
 	if err != nil {
@@ -38,8 +38,7 @@ func (s *sweep) replacement(ns *namespace, place *Mount, isDir bool, nested []Ne
 	return root, nil
 }
 
-// assemble mounts nested inside root and returns a clone of the whole. It works in a mount
-// namespace of its own, so that the container gets the tree in one step.
+// assemble mounts nested inside root and returns a clone of the whole, which the container gets in one step.
 func (s *sweep) assemble(ns *namespace, root int, nested []Nested) (tree int, err error) {
 	origins := make([]int, len(nested))
 	for i, n := range nested {
@@ -48,16 +47,7 @@ func (s *sweep) assemble(ns *namespace, root int, nested []Nested) (tree int, er
 		}
 		defer closeFD(origins[i])
 	}
-	err = onThread(func(*thread) error {
-		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-			return os.NewSyscallError("unshare", err)
-		}
-		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-			return os.NewSyscallError("mount", err)
-		}
-		if err := unix.MoveMount(root, "", unix.AT_FDCWD, path.Dir(s.Dir), unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-			return os.NewSyscallError("move_mount", err)
-		}
+	err = s.inWorkshop(root, func() error {
 		for i, n := range nested {
 			if err := mountInside(root, origins[i], n); err != nil {
 				return fmt.Errorf("putting back the volume mounted at %q inside it: %w", n.Path, err)
@@ -69,14 +59,30 @@ func (s *sweep) assemble(ns *namespace, root int, nested []Nested) (tree int, er
 	return tree, err
 }
 
+// inWorkshop runs work in a mount namespace of its own, in which the detached mount is attached.
+func (s *sweep) inWorkshop(mount int, work func() error) error {
+	return onThread(func(*thread) error {
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return os.NewSyscallError("unshare", err)
+		}
+		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return os.NewSyscallError("mount", err)
+		}
+		if err := unix.MoveMount(mount, "", unix.AT_FDCWD, path.Dir(s.Dir), unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+			return os.NewSyscallError("move_mount", err)
+		}
+		return work()
+	})
+}
+
 func mountInside(root, origin int, n Nested) error {
 	id, err := identify(origin)
 	if err != nil {
 		return err
 	}
-	open := openPath
+	open := OpenPath
 	if id.isDir {
-		open = openOrMakeDir
+		open = OpenOrMakeDir
 	}
 	point, err := open(root, n.Path)
 	if err != nil {
@@ -94,7 +100,7 @@ func (s *sweep) cloneOrigin(ns *namespace, n Nested) (tree int, err error) {
 	if source, ours := ParseSource(n.Source); ours && n.FSType == "fuse" {
 		// Another of our volumes may have been handed over since.
 		if dir, served := s.DirOf(source.Family); served {
-			return cloneIn(dir, n.Root, openOrMakeDir)
+			return cloneIn(dir, n.Root, OpenOrMakeDir)
 		}
 	}
 	if tree, err = cloneFromTable(s.snapshot.own, ns, n); err == nil || s.snapshot.init == nil {
@@ -114,7 +120,7 @@ func (s *sweep) cloneOrigin(ns *namespace, n Nested) (tree int, err error) {
 func cloneFromTable(table Table, ns *namespace, n Nested) (int, error) {
 	for _, m := range originsOf(table, ns, n) {
 		rest, _ := relative(m.Root, n.Root)
-		fd, err := openPath(unix.AT_FDCWD, path.Join(m.Mountpoint, rest))
+		fd, err := OpenPath(unix.AT_FDCWD, path.Join(m.Mountpoint, rest))
 		if err != nil {
 			continue
 		}

@@ -29,11 +29,13 @@ type Host struct {
 
 	// busy holds the places being worked on, so that one that hangs ties up one thread only.
 	busy sync.Map
+	// tucking is held while a mount is shared for a moment.
+	tucking sync.Mutex
 }
 
 // NewHost opens the node's /proc, mounted at procDir, and the kubelet's directory of pods. It needs no hostPID.
 func NewHost(procDir, podsDir string, kernel Kernel) (*Host, error) {
-	proc, err := openPath(unix.AT_FDCWD, procDir)
+	proc, err := OpenPath(unix.AT_FDCWD, procDir)
 	if err != nil {
 		return nil, fmt.Errorf("opening the node's /proc: %w", err)
 	}

@@ -68,7 +68,7 @@ func (s *sweep) putBack(ns *namespace, place *Mount, fd int, n Nested) error {
 	}
 	// The mount point has gone too, and only the plugin's own mount can make it.
 	if err := onThread(func(*thread) error {
-		point, err := cloneIn(s.Dir, path.Join(place.Root, n.Path), openOrMakeDir)
+		point, err := cloneIn(s.Dir, path.Join(place.Root, n.Path), OpenOrMakeDir)
 		if err == nil {
 			closeFD(point)
 		}

@@ -66,7 +66,7 @@ func (s *sweep) at(ns *namespace, place *Mount, work func(t *thread, fd int, now
 }
 
 func (t *thread) at(place *Mount, work func(fd int, now *Mount) error) error {
-	fd, err := openPath(unix.AT_FDCWD, place.Mountpoint)
+	fd, err := OpenPath(unix.AT_FDCWD, place.Mountpoint)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,12 @@ func (s *sweep) swap(t *thread, fd int, old *Mount, tree int, hasNested bool) er
 	source, _ := old.Connection()
 	live := slices.Contains(s.Live, source)
 	switch {
-	case live && (hasNested || !s.host.Kernel.CanMoveBeneath):
+	case old.deleted && !s.host.Kernel.CanMoveBeneath && old.below() == nil:
+		if err := s.tuck(t, old, tree); err != nil {
+			return err
+		}
+		return t.detach(fd)
+	case live && !old.deleted && (hasNested || !s.host.Kernel.CanMoveBeneath):
 		// Detaching a mount takes its nested mounts off, and a process whose working directory
 		// is in it would then write past them.
 		return moveMount(tree, fd, 0)

@@ -32,9 +32,11 @@ type Plan struct {
 }
 
 // Outcome is what became of one place where an earlier connection was mounted, or where the
-// current one had lost a nested mount.
+// current one had lost a nested mount or a subPath.
 type Outcome struct {
 	Old Source
+	// SubPath is true if the place has the current connection, but its directory or file had vanished.
+	SubPath bool
 	// Pod and Container are empty for a place on the node.
 	Pod       types.UID
 	Container string
@@ -68,11 +70,12 @@ func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
 	// Containers go first: with HostToContainer, a layer stacked on the node would cover their nested mounts.
 	group.SetLimit(concurrency)
 	for _, ns := range snapshot.others {
-		for _, place := range outermost(ns.places(plan.Current.Replaces)) {
+		places := ns.places(func(source Source) bool { return source.Family == plan.Current.Family })
+		for _, place := range outermost(slices.DeleteFunc(slices.Clone(places), func(m *Mount) bool { return !s.stale(m) })) {
 			group.Go(func() error { try(ns, place); return nil })
 		}
-		for _, place := range ns.places(func(source Source) bool { return source == plan.Current }) {
-			if s.needsMending(ns, place) {
+		for _, place := range places {
+			if source, _ := place.Connection(); source == plan.Current && !place.deleted && s.needsMending(ns, place) {
 				group.Go(func() error { try(ns, place); return nil })
 			}
 		}
@@ -81,7 +84,7 @@ func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
 
 	var onNode []*Mount
 	for _, m := range snapshot.own {
-		if source, ours := m.Connection(); ours && plan.Current.Replaces(source) && isKubeletMount(m) && m.visible() {
+		if s.stale(m) && isKubeletMount(m) && m.visible() {
 			onNode = append(onNode, m)
 		}
 	}
@@ -100,10 +103,17 @@ func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
 	return outcomes
 }
 
+// stale reports whether m shows an earlier connection, or a subPath that has vanished from the current one.
+func (s *sweep) stale(m *Mount) bool {
+	source, _ := m.Connection()
+	return s.Current.Replaces(source) || source == s.Current && m.deleted
+}
+
 // try repairs one place in a container's namespace, or in our own if ns is nil.
 func (s *sweep) try(ns *namespace, place *Mount) Outcome {
 	outcome := Outcome{Path: place.Mountpoint, Err: errors.New("a file system on its path does not answer")}
 	outcome.Old, _ = place.Connection()
+	outcome.SubPath = outcome.Old == s.Current && place.deleted
 	if ns != nil {
 		outcome.Pod, outcome.Container = ns.pod, ns.container
 	}
@@ -116,7 +126,7 @@ func (s *sweep) try(ns *namespace, place *Mount) Outcome {
 		return outcome
 	}
 	done, repair := make(chan error, 1), s.replace
-	if outcome.Old == s.Current {
+	if !s.stale(place) {
 		repair = s.mend
 	}
 	go func() {

@@ -12,8 +12,8 @@ import (
 
 func closeFD(fd int) { _ = unix.Close(fd) }
 
-// openPath opens a path, which is absolute or lies beneath dir, without following any symlink.
-func openPath(dir int, name string) (int, error) {
+// OpenPath opens a path, which is absolute or lies beneath dir, without following any symlink.
+func OpenPath(dir int, name string) (int, error) {
 	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	if !path.IsAbs(name) {
 		how.Resolve |= unix.RESOLVE_BENEATH
@@ -29,14 +29,14 @@ func openPath(dir int, name string) (int, error) {
 	}
 }
 
-// openOrMakeDir is openPath that makes missing directories. An empty directory exists only in the
+// OpenOrMakeDir is OpenPath that makes missing directories. An empty directory exists only in the
 // engine that made it.
-func openOrMakeDir(dir int, name string) (int, error) {
-	fd, err := openPath(dir, name)
+func OpenOrMakeDir(dir int, name string) (int, error) {
+	fd, err := OpenPath(dir, name)
 	if !errors.Is(err, unix.ENOENT) || name == "." {
 		return fd, err
 	}
-	parent, err := openOrMakeDir(dir, path.Dir(name))
+	parent, err := OpenOrMakeDir(dir, path.Dir(name))
 	if err != nil {
 		return -1, err
 	}
@@ -44,7 +44,7 @@ func openOrMakeDir(dir int, name string) (int, error) {
 	if err := unix.Mkdirat(parent, path.Base(name), 0o777); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, &os.PathError{Op: "mkdir", Path: name, Err: err}
 	}
-	return openPath(parent, path.Base(name))
+	return OpenPath(parent, path.Base(name))
 }
 
 // identity is what the kernel knows of an open path without asking its file system.
@@ -77,7 +77,7 @@ func clone(fd int, flags uint) (int, error) {
 
 // cloneIn clones root, as a mount table gives it, out of the file system mounted at dir.
 func cloneIn(dir, root string, open func(dir int, name string) (int, error)) (int, error) {
-	top, err := openPath(unix.AT_FDCWD, dir)
+	top, err := OpenPath(unix.AT_FDCWD, dir)
 	if err != nil {
 		return -1, err
 	}
@@ -90,8 +90,10 @@ func cloneIn(dir, root string, open func(dir int, name string) (int, error)) (in
 	return clone(fd, 0)
 }
 
-func makePrivate(mount int) error {
-	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}))
+func makePrivate(mount int) error { return setPropagation(mount, unix.MS_PRIVATE) }
+
+func setPropagation(mount int, kind uint64) error {
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: kind}))
 }
 
 func moveMount(mount, onto, flags int) error {

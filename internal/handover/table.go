@@ -18,6 +18,8 @@ type Mount struct {
 	children []*Mount
 	// fenced is true if the mount is read-only by our doing.
 	fenced bool
+	// deleted is true if the kernel has dropped the name of the directory or file that is mounted.
+	deleted bool
 }
 
 // Table is the mount table of one namespace.
@@ -42,10 +44,8 @@ func ParseTable(r io.Reader) (Table, error) {
 	table := make(Table, len(infos))
 	byID := make(map[int]*Mount, len(infos))
 	for i, info := range infos {
-		// The kernel adds this to a directory that it has dropped from its cache, as it does
-		// with every directory of a dead engine.
-		info.Root = strings.TrimSuffix(info.Root, "//deleted")
 		table[i] = &Mount{Info: info}
+		info.Root, table[i].deleted = strings.CutSuffix(info.Root, "//deleted")
 		byID[info.ID] = table[i]
 	}
 	for _, m := range table {
@@ -66,6 +66,19 @@ func (t Table) At(path string) *Mount {
 		}
 	}
 	return nil
+}
+
+// SubPaths returns the directories and files of a connection that the kubelet has bound for pods,
+// as paths from its root.
+func (t Table) SubPaths(source Source) []string {
+	var paths []string
+	for _, m := range t {
+		if own, _ := m.Connection(); own == source && m.Root != "/" && isKubeletMount(m) && m.visible() {
+			paths = append(paths, m.Root[1:])
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func (t Table) byID(id int) *Mount {

@@ -37,7 +37,7 @@ func runOnThread(work func(*thread) error) error {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
-	proc, err := openPath(unix.AT_FDCWD, "/proc")
+	proc, err := OpenPath(unix.AT_FDCWD, "/proc")
 	if err != nil {
 		return err
 	}
