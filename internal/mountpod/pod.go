@@ -32,7 +32,6 @@ const (
 	// gracePeriodSeconds lets an evicted mount pod outlast its workloads. CRI-O has a shutdown wait as long, so
 	// the mounter then ends by itself.
 	gracePeriodSeconds = 24 * 60 * 60
-	scratchVolume      = "scratch"
 	cacheVolume        = "local-cache"
 )
 
@@ -176,7 +175,7 @@ func (b Builder) template(needs Needs) corev1.PodTemplateSpec {
 	addVolume(&spec, names.SocketVolume, names.SocketDir, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{
 		Medium: corev1.StorageMediumMemory, SizeLimit: new(resource.MustParse("10Mi")),
 	}})
-	addVolume(&spec, scratchVolume, names.ScratchDir, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	addVolume(&spec, names.ScratchVolume, names.ScratchDir, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	if needs.Cache != nil {
 		addVolume(&spec, cacheVolume, names.CacheDir, *needs.Cache.DeepCopy())
 	}

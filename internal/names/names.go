@@ -78,8 +78,9 @@ const (
 	SocketVolume = "comm"
 	SocketDir    = "/comm"
 	SocketFile   = "mounter.sock"
-	// ScratchDir is a disk emptyDir that every mount pod has. It holds rclone's write cache.
-	ScratchDir = "/scratch"
+	// ScratchVolume is a disk emptyDir that every mount pod has. It holds the engine's write cache.
+	ScratchVolume = "scratch"
+	ScratchDir    = "/scratch"
 	// CacheDir is there only when the volume asks for a cache.
 	CacheDir = "/local-cache"
 )

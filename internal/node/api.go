@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
 // API is the plugin's view of the API server: this node's S3Mounts and the MountpointCluster.
@@ -123,10 +122,4 @@ func (a *API) cluster() *v1alpha1.MountpointCluster {
 func (a *API) tearingDown() bool {
 	cluster := a.cluster()
 	return cluster != nil && cluster.TearingDown()
-}
-
-// forcedDown reports whether a teardown has begun that passes volumes in use.
-func (a *API) forcedDown() bool {
-	cluster := a.cluster()
-	return cluster != nil && cluster.TearingDown() && names.TeardownForced(cluster.Annotations)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -24,8 +25,6 @@ const (
 	// publishTimeout ends a call before the kubelet does, so that its event has the reason.
 	publishTimeout = 100 * time.Second
 )
-
-var errTearingDown = status.Error(codes.FailedPrecondition, "the driver is being removed, as its MountpointCluster was deleted")
 
 // service is the CSI Identity and Node services.
 type service struct {
@@ -87,10 +86,10 @@ func (p *Plugin) republish(r *publishRequest) error {
 		return nil
 	}
 	// The access mode is not compared: it is the PV's, which can be edited under a running pod.
-	if mounted.volumeID != r.source.VolumeHandle || r.podReadOnly && !mounted.readOnly[r.path] {
+	if mounted.VolumeID != r.source.VolumeHandle || r.podReadOnly && !mounted.ReadOnly[r.path] {
 		return status.Errorf(codes.AlreadyExists, "%s is already published, with another volume or other rights", r.path)
 	}
-	p.mounts.post(name, func(m *mount) { m.republish(r.path, r.credentials) })
+	p.mounts.post(name, lifecycle.Republish{Path: r.path, Request: r.credentials})
 	return nil
 }
 
@@ -102,37 +101,27 @@ func (p *Plugin) publish(ctx context.Context, r *publishRequest) error {
 		if err != nil {
 			return err
 		}
-		call := &publishCall{publishRequest: r, gone: ctx.Done(), reply: make(chan error, 1)}
-		p.mounts.post(name, func(m *mount) { m.publishes = append(m.publishes, call) })
-		err = await(ctx, call.reply)
+		reply := make(chan error, 1)
+		p.mounts.post(name, lifecycle.Publish{Path: r.path, Pod: r.podUID, ReadOnly: r.readOnly, Request: r.credentials, Reply: reply})
+		err = await(ctx, reply)
 		if err != nil && ctx.Err() != nil {
+			p.mounts.post(name, lifecycle.Withdraw{Reply: reply})
 			p.metrics.failures.WithLabelValues(names.ReasonWaitingForMountPod).Inc()
-			return status.Error(codes.DeadlineExceeded, "the volume is not mounted yet: "+p.whyWaiting(name))
+			return status.Error(codes.DeadlineExceeded, "the volume is not mounted yet: "+p.mounts.summary(name).Waiting)
 		}
-		if !errors.Is(err, errReassigned) {
+		if !errors.Is(err, lifecycle.ErrReassigned) {
 			return err
 		}
 	}
 }
 
-// whyWaiting also wakes the mount, which drops the call that has ended.
-func (p *Plugin) whyWaiting(name string) string {
-	why := make(chan string, 1)
-	p.mounts.post(name, func(m *mount) {
-		switch {
-		case m.Starting != nil:
-			why <- "its engine is still starting"
-		case m.Current.alive():
-			why <- "the plugin cannot write the S3Mount's status; see the plugin's log"
-		default:
-			why <- m.whyNoMounter()
-		}
-	})
+// await returns the mount's reply to a call.
+func await(ctx context.Context, reply <-chan error) error {
 	select {
-	case text := <-why:
-		return text
-	case <-time.After(time.Second):
-		return "the plugin is busy or stopping"
+	case err := <-reply:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -143,7 +132,7 @@ func (p *Plugin) awaitAssignment(ctx context.Context, r *publishRequest) (string
 	for {
 		changed := p.mounts.anyChange()
 		if p.api.tearingDown() {
-			return "", errTearingDown
+			return "", lifecycle.ErrTearingDown
 		}
 		if m := r.assignment(p.api.mounts(ctx)); m != nil {
 			return m.Name, r.check(m)
@@ -185,9 +174,9 @@ func (s service) NodeUnpublishVolume(ctx context.Context, req *csi.NodeUnpublish
 		return nil, err
 	}
 	if name, _, ours := s.mounts.withTarget(path); ours {
-		call := &unpublishCall{path: path, reply: make(chan error, 1)}
-		s.mounts.post(name, func(m *mount) { m.leave(call) })
-		if err := await(ctx, call.reply); ctx.Err() != nil {
+		reply := make(chan error, 1)
+		s.mounts.post(name, lifecycle.Unpublish{Path: path, Reply: reply})
+		if err := await(ctx, reply); ctx.Err() != nil {
 			return nil, status.Error(codes.DeadlineExceeded, "the volume's uploads have not finished")
 		} else if err != nil {
 			return nil, status.Error(codes.Internal, err.Error())

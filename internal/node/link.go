@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,27 +17,34 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
-// link is the plugin's side of the conversation with one mount pod. A goroutine keeps it connected.
-type link struct {
-	cancel context.CancelFunc
-	// session is nil while the mounter cannot be reached; err and down then say why and since when.
-	session *session
-	err     error
-	down    time.Time
+// emptyDirs is where the kubelet keeps a pod's emptyDir volumes, under that pod's directory.
+const emptyDirs = "volumes/kubernetes.io~empty-dir"
+
+// links is the lifecycle.Mounters of one mount. A goroutine for each mount pod keeps it connected.
+type links struct {
+	ctx    context.Context //nolint:containedctx // It is the mount's lifetime.
+	plugin *Plugin
+	post   func(lifecycle.Event)
+	// followed ends each goroutine.
+	followed map[types.UID]context.CancelFunc
+	// These limit the events that a mount pod can cause. Lost files have their own, so that
+	// routine notices cannot crowd them out.
+	notices, losses *rate.Limiter
+
+	lock     sync.Mutex
+	last     lifecycle.Session
+	sessions map[lifecycle.Session]*session
 }
 
-// session is one connection to a mounter, from its first report on.
+// session is one connection to a mounter.
 type session struct {
-	conn  *protocol.Conn
-	state protocol.State
+	conn *protocol.Conn
 	// outbox keeps requests in order, and keeps a mounter that does not read from blocking the mount.
 	outbox chan outgoing
-	// credentials are the last that were sent.
-	credentials *protocol.Credentials
-	released    bool
 }
 
 type outgoing struct {
@@ -43,80 +52,80 @@ type outgoing struct {
 	file    *os.File
 }
 
-// session returns the live session with a mount pod, or nil.
-func (m *mount) session(pod types.UID) *session {
-	if l := m.links[pod]; l != nil {
-		return l.session
+func newLinks(ctx context.Context, plugin *Plugin, post func(lifecycle.Event)) *links {
+	return &links{
+		ctx: ctx, plugin: plugin, post: post, followed: map[types.UID]context.CancelFunc{}, sessions: map[lifecycle.Session]*session{},
+		notices: rate.NewLimiter(rate.Every(10*time.Second), 20), losses: rate.NewLimiter(rate.Every(3*time.Second), 20),
 	}
-	return nil
 }
 
-// keepLinks keeps a link to the assigned mount pod and to each that is not known to have ended.
-func (m *mount) keepLinks(ctx context.Context) {
-	wanted := map[types.UID]bool{}
-	for uid := range m.Pods {
-		wanted[uid] = true
-	}
-	if pod := m.assignedPod(); pod != nil {
-		wanted[pod.UID] = true
-	}
-	for uid, l := range m.links {
-		if !wanted[uid] {
-			l.cancel()
-			delete(m.links, uid)
+func (l *links) Follow(pods []types.UID) {
+	for pod, cancel := range l.followed {
+		if !slices.Contains(pods, pod) {
+			cancel()
+			delete(l.followed, pod)
 		}
 	}
-	for uid := range wanted {
-		if m.links[uid] == nil {
-			linkCtx, cancel := context.WithCancel(ctx)
-			l := &link{cancel: cancel, down: m.now}
-			m.links[uid] = l
-			go m.connect(linkCtx, l, uid)
+	for _, pod := range pods {
+		if l.followed[pod] == nil {
+			var ctx context.Context
+			ctx, l.followed[pod] = context.WithCancel(l.ctx)
+			go l.connect(ctx, pod)
 		}
 	}
 }
 
-func (m *mount) closeLinks() {
-	for _, l := range m.links {
-		l.cancel()
+func (l *links) Send(id lifecycle.Session, request protocol.Request, file *os.File) {
+	l.lock.Lock()
+	defer l.lock.Unlock()
+	if s := l.sessions[id]; s != nil {
+		select {
+		case s.outbox <- outgoing{request, file}:
+			return
+		default:
+			_ = s.conn.Close()
+		}
 	}
+	_ = file.Close()
 }
 
-// connect runs apart from the mount's goroutine, and touches l only through post.
-func (m *mount) connect(ctx context.Context, l *link, pod types.UID) {
+func (l *links) connect(ctx context.Context, pod types.UID) {
 	since, told := time.Now(), ""
 	for ctx.Err() == nil {
-		conn, err := dialMounter(m.plugin.dirs.pods, pod)
+		conn, err := dialMounter(l.plugin.dirs.pods, pod)
 		if err == nil {
 			var heard bool
-			if heard, err = m.converse(ctx, l, conn); heard {
+			if heard, err = l.converse(ctx, pod, conn); heard {
 				since, told = time.Now(), ""
 			}
+		} else if diskGone(l.plugin.dirs.pods, pod) {
+			err = lifecycle.ErrPodGone
 		}
 		if ctx.Err() == nil && err.Error() != told {
 			told = err.Error()
-			m.post(func() {
-				if l.session != nil {
-					l.down = m.now
-				}
-				l.session, l.err = nil, err
-			})
+			l.post(lifecycle.Unlinked{Pod: pod, Err: err})
 		}
 		// Nothing announces a socket in a directory that is not there yet, and a mount waits on this.
 		pause := min(max(time.Since(since)/100, 10*time.Millisecond), time.Second)
 		select {
-		case <-time.After(max(pause, m.plugin.redials.Reserve().Delay())):
+		case <-time.After(max(pause, l.plugin.redials.Reserve().Delay())):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// converse reads reports until the connection ends, and reports whether any came.
-func (m *mount) converse(ctx context.Context, l *link, conn *protocol.Conn) (heard bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	s := &session{conn: conn, outbox: make(chan outgoing, 16)}
-	go s.write(ctx)
+// diskGone reports whether a mount pod's disk is known to be absent. Its socket is no guide: that
+// is in memory, and so is missing after a reboot.
+func diskGone(podsDir string, pod types.UID) bool {
+	_, err := os.Lstat(filepath.Join(podsDir, string(pod), emptyDirs, names.ScratchVolume))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// converse reads reports until the connection ends, and reports whether a state came.
+func (l *links) converse(ctx context.Context, pod types.UID, conn *protocol.Conn) (heard bool, err error) {
+	id, closeSession := l.open(conn)
+	defer closeSession()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	// A mount pod is not trusted, and must not be able to flood the plugin.
 	limiter := rate.NewLimiter(200, 200)
 	for {
@@ -127,49 +136,48 @@ func (m *mount) converse(ctx context.Context, l *link, conn *protocol.Conn) (hea
 		if err != nil {
 			return heard, err
 		}
-		heard = true
-		m.post(func() {
-			if report.State != nil {
-				l.session, l.err, s.state = s, nil, *report.State
-			}
-			if report.Notice != nil {
-				m.relay(*report.Notice)
-			}
-		})
-	}
-}
-
-// send queues a request, and takes over file. If it cannot be sent the session ends, and the next
-// one begins with the mounter's state.
-func (s *session) send(request protocol.Request, file *os.File) {
-	select {
-	case s.outbox <- outgoing{request, file}:
-	default:
-		_ = file.Close()
-		_ = s.conn.Close()
-	}
-}
-
-func (s *session) write(ctx context.Context) {
-	defer func() { _ = s.conn.Close() }()
-	stop := context.AfterFunc(ctx, func() { _ = s.conn.Close() })
-	defer stop()
-	for {
-		select {
-		case out := <-s.outbox:
-			err := s.conn.SendRequest(out.request, out.file)
-			_ = out.file.Close()
-			if err != nil {
-				return
-			}
-		case <-ctx.Done():
-			return
+		if report.State != nil {
+			heard = true
+			l.post(lifecycle.Reported{Pod: pod, Session: id, State: *report.State})
+		}
+		if report.Notice != nil && l.limiterFor(report.Notice.Kind).Allow() {
+			l.post(lifecycle.Noticed(*report.Notice))
 		}
 	}
 }
 
-// gone reports whether the pod's socket has been removed, as it is with the pod's volumes.
-func (l *link) gone() bool { return l.session == nil && errors.Is(l.err, fs.ErrNotExist) }
+func (l *links) limiterFor(kind protocol.NoticeKind) *rate.Limiter {
+	if kind == protocol.UploadFailed {
+		return l.losses
+	}
+	return l.notices
+}
+
+// open starts a session. It returns the function that ends it.
+func (l *links) open(conn *protocol.Conn) (lifecycle.Session, func()) {
+	s := &session{conn: conn, outbox: make(chan outgoing, 16)}
+	go func() {
+		// Each descriptor is closed, sent or not, or its connection would wait for an engine for ever.
+		for out := range s.outbox {
+			if conn.SendRequest(out.request, out.file) != nil {
+				_ = conn.Close()
+			}
+			_ = out.file.Close()
+		}
+	}()
+	l.lock.Lock()
+	defer l.lock.Unlock()
+	l.last++
+	id := l.last
+	l.sessions[id] = s
+	return id, func() {
+		l.lock.Lock()
+		defer l.lock.Unlock()
+		delete(l.sessions, id)
+		close(s.outbox)
+		_ = conn.Close()
+	}
+}
 
 // dialMounter connects to the socket in a mount pod's emptyDir. The pod can put anything at that
 // name, so no symlink is followed; going through /proc also lifts the limit on the path's length.
@@ -179,7 +187,7 @@ func dialMounter(podsDir string, pod types.UID) (*protocol.Conn, error) {
 		return nil, err
 	}
 	defer func() { _ = pods.Close() }()
-	path := filepath.Join(string(pod), "volumes/kubernetes.io~empty-dir", names.SocketVolume, names.SocketFile)
+	path := filepath.Join(string(pod), emptyDirs, names.SocketVolume, names.SocketFile)
 	fd, err := unix.Openat2(int(pods.Fd()), path, &unix.OpenHow{
 		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
 	})

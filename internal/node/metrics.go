@@ -5,13 +5,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-)
-
-// Values of the label "result" of mountpoint_repairs_total.
-const (
-	repairDone       = "repaired"
-	repairFailed     = "failed"
-	repairImpossible = "impossible"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 
 // failureInvalid is the reason of a request that can never succeed.
@@ -20,8 +14,8 @@ const failureInvalid = "InvalidVolume"
 type pluginMetrics struct {
 	duration prometheus.Histogram
 	failures *prometheus.CounterVec
-	repairs  *prometheus.CounterVec
-	phases   []prometheus.Collector
+	counters map[lifecycle.Counter]prometheus.Counter
+	all      []prometheus.Collector
 }
 
 func newMetrics(mounts *registry) *pluginMetrics {
@@ -33,29 +27,38 @@ func newMetrics(mounts *registry) *pluginMetrics {
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "mountpoint_mount_failures_total", Help: "Attempts at a first mount that failed.",
 		}, []string{"reason"}),
-		repairs: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "mountpoint_repairs_total", Help: "Attempts to replace a dead mount.",
-		}, []string{"result"}),
 	}
+	repairs := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mountpoint_repairs_total", Help: "Attempts to replace a dead mount.",
+	}, []string{"result"})
+	losses := prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "mountpoint_upload_losses_total", Help: "Times that written data did not reach the store, or may not have.",
+	})
+	m.counters = map[lifecycle.Counter]prometheus.Counter{
+		lifecycle.MountFailed: m.failures.WithLabelValues(names.ReasonMountFailed), lifecycle.UploadsLost: losses,
+		lifecycle.RepairDone: repairs.WithLabelValues("repaired"), lifecycle.RepairFailed: repairs.WithLabelValues("failed"),
+		lifecycle.RepairImpossible: repairs.WithLabelValues("impossible"),
+	}
+	gauge := func(options prometheus.GaugeOpts, match func(lifecycle.Summary) bool) prometheus.Collector {
+		return prometheus.NewGaugeFunc(options, func() float64 { return float64(len(mounts.find(match))) })
+	}
+	m.all = []prometheus.Collector{m.duration, m.failures, repairs, losses, gauge(prometheus.GaugeOpts{
+		Name: "mountpoint_node_mounts_holding_uploads", Help: "Mounts on this node that are kept for files that cannot be uploaded.",
+	}, func(s lifecycle.Summary) bool { return s.HoldsUploads })}
 	// A series that first appears at 1 shows no increase.
-	for _, reason := range []string{names.ReasonMountFailed, names.ReasonWaitingForMountPod, failureInvalid} {
+	for _, reason := range []string{names.ReasonWaitingForMountPod, failureInvalid} {
 		m.failures.WithLabelValues(reason)
-	}
-	for _, result := range []string{repairDone, repairFailed, repairImpossible} {
-		m.repairs.WithLabelValues(result)
 	}
 	for _, phase := range []v1alpha1.MountPhase{
 		v1alpha1.MountPending, v1alpha1.MountFailed, v1alpha1.MountMounted, v1alpha1.MountUnresponsive,
 		v1alpha1.MountRepairing, v1alpha1.MountDraining, v1alpha1.MountReleased,
 	} {
-		m.phases = append(m.phases, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		m.all = append(m.all, gauge(prometheus.GaugeOpts{
 			Name: "mountpoint_node_mounts", Help: "Mounts on this node.", ConstLabels: prometheus.Labels{"phase": string(phase)},
-		}, func() float64 { return float64(mounts.count(phase)) }))
+		}, func(s lifecycle.Summary) bool { return s.Phase == phase }))
 	}
 	return m
 }
 
 // Collectors returns the plugin's metrics.
-func (p *Plugin) Collectors() []prometheus.Collector {
-	return append([]prometheus.Collector{p.metrics.duration, p.metrics.failures, p.metrics.repairs}, p.metrics.phases...)
-}
+func (p *Plugin) Collectors() []prometheus.Collector { return p.metrics.all }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	. "github.com/onsi/ginkgo/v2"
@@ -18,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -102,54 +100,28 @@ var _ = Describe("A publish request", func() {
 })
 
 var _ = Describe("A mount's record", func() {
-	It("of format 1 opens whole", func() {
-		records, err := loadRecords("testdata/records-v1")
-		Expect(err).NotTo(HaveOccurred())
-		Expect(records).To(HaveLen(1))
-		dir := GinkgoT().TempDir()
-		Expect(records[0].save(dir)).To(Succeed())
-		stored, err := os.ReadFile("testdata/records-v1/s3m-1.json")
-		Expect(err).NotTo(HaveOccurred())
-		Expect(os.ReadFile(filepath.Join(dir, "s3m-1.json"))).To(MatchJSON(stored))
-	})
-
 	It("is for root alone, and is erased once nothing is mounted", func() {
-		dir, r := GinkgoT().TempDir(), newRecord("m")
-		r.Targets["/t"] = &target{}
-		Expect(r.save(dir)).To(Succeed())
+		dir := GinkgoT().TempDir()
+		Expect(saveRecord(dir, "m", []byte(`{"version": 1, "name": "m"}`))).To(Succeed())
 		Expect(os.Stat(filepath.Join(dir, "m.json"))).To(HaveField("Mode()", BeEquivalentTo(0o600)))
-		clear(r.Targets)
-		Expect(r.save(dir)).To(Succeed())
+		Expect(loadRecords(dir)).To(HaveLen(1))
+		Expect(saveRecord(dir, "m", nil)).To(Succeed())
 		Expect(os.ReadDir(dir)).To(BeEmpty())
 	})
 
 	It("from a later release stops the plugin", func() {
 		dir := GinkgoT().TempDir()
-		Expect(os.WriteFile(filepath.Join(dir, "m.json"), []byte(`{"version": 2}`), 0o600)).To(Succeed())
+		Expect(saveRecord(dir, "m", []byte(`{"version": 2}`))).To(Succeed())
 		Expect(loadRecords(dir)).Error().To(MatchError(ContainSubstring("from a later release")))
 	})
 })
 
-var _ = Describe("A mount", func() {
-	It("takes tokens from the newest pod that is staying", func() {
-		from := func(name string, at int64) *target {
-			return &target{Request: credentials.Request{Secrets: map[string]string{"from": name}}, Requested: time.Unix(at, 0)}
-		}
-		m := &mount{mountRecord: newRecord("m")}
-		m.Targets = map[string]*target{"a": from("a", 1), "b": from("b", 2), "c": from("c", 3)}
-		m.Targets["c"].Workload.Deadline = &metav1.Time{}
-		Expect(m.request().Secrets["from"]).To(Equal("b"))
-		m.Targets["a"].Leaving, m.Targets["b"].Leaving = true, true
-		Expect(m.request().Secrets["from"]).To(Equal("c"))
-	})
-
-	It("shows file names only while all who hear of it are of one namespace", func() {
-		m := &mount{mountRecord: newRecord("m")}
-		m.Targets["a"] = &target{Workload: v1alpha1.Workload{UID: "a", Namespace: "one"}}
-		m.Targets["b"] = &target{Workload: v1alpha1.Workload{UID: "b", Namespace: "one"}}
-		Expect(m.oneNamespace()).To(BeTrue())
-		m.status.lastDeparted = &v1alpha1.Workload{UID: "c", Namespace: "two"}
-		Expect(m.oneNamespace()).To(BeFalse())
+var _ = Describe("A mount pod's disk", func() {
+	It("is not taken for gone while only its socket is, as after a reboot", func() {
+		pods := GinkgoT().TempDir()
+		Expect(diskGone(pods, "uid")).To(BeTrue())
+		Expect(os.MkdirAll(filepath.Join(pods, "uid/volumes/kubernetes.io~empty-dir/scratch"), 0o700)).To(Succeed())
+		Expect(diskGone(pods, "uid")).To(BeFalse())
 	})
 })
 

@@ -1,7 +1,8 @@
 // Package node is the CSI node plugin. It mounts FUSE connections, hands them to mounters, binds
 // them to workloads' targets, and replaces them when they die.
 //
-// Each S3Mount has a goroutine of its own (see mount), so a hung engine delays no other volume.
+// Package lifecycle holds the rules for a mount. This package gives those the real kernel, mounters
+// and API server, on a goroutine for each S3Mount, so that a hung engine delays no other volume.
 package node
 
 import (

@@ -4,19 +4,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
-
-// summary is what other goroutines may know of a mount.
-type summary struct {
-	phase v1alpha1.MountPhase
-	inUse bool
-	// family and dir name the current connection and where it is mounted, while it lives.
-	family, dir string
-	volumeID    string
-	// readOnly has an entry for each target.
-	readOnly map[string]bool
-}
 
 // registry owns the mounts' goroutines, and is the only way to reach them.
 type registry struct {
@@ -30,9 +20,9 @@ type registry struct {
 }
 
 type entry struct {
-	inbox   []func(*mount)
+	inbox   []lifecycle.Event
 	wake    chan struct{}
-	summary summary
+	summary lifecycle.Summary
 }
 
 func newRegistry(plugin *Plugin) *registry {
@@ -41,14 +31,14 @@ func newRegistry(plugin *Plugin) *registry {
 
 // restore starts a goroutine for each mount that an earlier plugin left. All end with ctx.
 func (r *registry) restore(ctx context.Context) error {
-	records, err := loadRecords(r.plugin.dirs.state)
+	mounts, err := loadRecords(r.plugin.dirs.state)
 	if err != nil {
 		return err
 	}
 	known := map[string]bool{}
-	for _, record := range records {
-		for _, c := range record.connections() {
-			known[r.plugin.dirs.connection(c.Source)] = true
+	for _, mount := range mounts {
+		for _, source := range mount.Connections() {
+			known[r.plugin.dirs.connection(source)] = true
 		}
 	}
 	if err := r.plugin.dirs.removeStrays(known); err != nil {
@@ -57,22 +47,21 @@ func (r *registry) restore(ctx context.Context) error {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	r.ctx = ctx
-	for _, record := range records {
-		r.start(record)
+	for _, mount := range mounts {
+		r.start(mount)
 	}
 	return nil
 }
 
-func (r *registry) start(record mountRecord) *entry {
-	m := newMount(r.plugin, record)
-	e := &entry{wake: make(chan struct{}, 1), summary: m.summary()}
-	r.mounts[record.Name] = e
-	r.running.Go(func() { m.run(r.ctx, e.wake) })
+func (r *registry) start(mount lifecycle.Mount) *entry {
+	e := &entry{wake: make(chan struct{}, 1), summary: mount.Outline()}
+	r.mounts[mount.Name()] = e
+	r.running.Go(func() { r.plugin.runMount(r.ctx, mount, e) })
 	return e
 }
 
-// post runs work on the named mount's goroutine, which it starts if need be.
-func (r *registry) post(name string, work func(*mount)) {
+// post wakes the named mount with the given events. It starts its goroutine if need be.
+func (r *registry) post(name string, events ...lifecycle.Event) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if r.ctx.Err() != nil {
@@ -80,9 +69,17 @@ func (r *registry) post(name string, work func(*mount)) {
 	}
 	e := r.mounts[name]
 	if e == nil {
-		e = r.start(newRecord(name))
+		e = r.start(lifecycle.New(name, handover.NewFamily()))
 	}
-	e.inbox = append(e.inbox, work)
+	e.inbox = append(e.inbox, events...)
+	e.rouse()
+}
+
+// deliver passes an event to one goroutine. If that has ended, a later one of the same name does not get it.
+func (r *registry) deliver(e *entry, event lifecycle.Event) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	e.inbox = append(e.inbox, event)
 	e.rouse()
 }
 
@@ -95,7 +92,7 @@ func (e *entry) rouse() {
 
 // changed tells a mount, and all who wait for one, that its S3Mount has changed.
 func (r *registry) changed(name string) {
-	r.post(name, func(*mount) {})
+	r.post(name)
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	r.announce()
@@ -122,73 +119,73 @@ func (r *registry) announce() {
 	r.change = make(chan struct{})
 }
 
-func (r *registry) takeInbox(name string) []func(*mount) {
+func (r *registry) takeInbox(e *entry) []lifecycle.Event {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	e := r.mounts[name]
 	inbox := e.inbox
 	e.inbox = nil
 	return inbox
 }
 
-// update stores a mount's summary.
-func (r *registry) update(name string, s summary) {
+func (r *registry) update(e *entry, s lifecycle.Summary) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	e := r.mounts[name]
-	if e.summary.inUse && !s.inUse {
+	if e.summary.InUse && !s.InUse {
 		r.announce()
 	}
 	e.summary = s
 }
 
-// leave drops a mount that has nothing left to do, unless work has just come for it.
+// leave drops a mount that has nothing left to do, unless it has just been woken.
 func (r *registry) leave(name string) bool {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if len(r.mounts[name].inbox) > 0 {
+	if len(r.mounts[name].wake) > 0 {
 		return false
 	}
 	delete(r.mounts, name)
 	return true
 }
 
-// find returns a mount whose summary matches.
-func (r *registry) find(match func(summary) bool) (string, summary, bool) {
+// find returns the mounts whose summaries match, by name.
+func (r *registry) find(match func(lifecycle.Summary) bool) map[string]lifecycle.Summary {
 	r.lock.Lock()
 	defer r.lock.Unlock()
+	found := map[string]lifecycle.Summary{}
 	for name, e := range r.mounts {
 		if match(e.summary) {
-			return name, e.summary, true
+			found[name] = e.summary
 		}
 	}
-	return "", summary{}, false
-}
-
-func (r *registry) withTarget(path string) (string, summary, bool) {
-	return r.find(func(s summary) bool { _, has := s.readOnly[path]; return has })
-}
-
-func (r *registry) dirOf(family string) (string, bool) {
-	_, s, found := r.find(func(s summary) bool { return s.family == family })
-	return s.dir, found
-}
-
-func (r *registry) inUse() bool {
-	_, _, found := r.find(func(s summary) bool { return s.inUse })
 	return found
 }
 
-func (r *registry) count(phase v1alpha1.MountPhase) int {
+func (r *registry) summary(name string) (s lifecycle.Summary) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	n := 0
-	for _, e := range r.mounts {
-		if e.summary.phase == phase {
-			n++
-		}
+	if e := r.mounts[name]; e != nil {
+		s = e.summary
 	}
-	return n
+	return s
+}
+
+func (r *registry) withTarget(path string) (string, lifecycle.Summary, bool) {
+	for name, s := range r.find(func(s lifecycle.Summary) bool { _, has := s.ReadOnly[path]; return has }) {
+		return name, s, true
+	}
+	return "", lifecycle.Summary{}, false
+}
+
+// dirOf returns where the live connection of a family is mounted.
+func (r *registry) dirOf(family string) (string, bool) {
+	for _, s := range r.find(func(s lifecycle.Summary) bool { return s.Serving.Family == family }) {
+		return r.plugin.dirs.connection(s.Serving), true
+	}
+	return "", false
+}
+
+func (r *registry) inUse() bool {
+	return len(r.find(func(s lifecycle.Summary) bool { return s.InUse })) > 0
 }
 
 // stop waits for the goroutines, whose context has ended, and reports whether any mount is in use.

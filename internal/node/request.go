@@ -15,6 +15,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 
 // Keys that the kubelet adds to a volume's attributes.
@@ -37,16 +38,6 @@ type publishRequest struct {
 	credentials credentials.Request
 }
 
-// podOfPath returns the pod in whose directory path lies, or "".
-func podOfPath(podsDir, path string) types.UID {
-	rest, inside := strings.CutPrefix(path, podsDir+"/")
-	if !inside {
-		return ""
-	}
-	uid, _, _ := strings.Cut(rest, "/")
-	return types.UID(uid)
-}
-
 // checkTarget refuses a path that is not a CSI target of this kubelet, since it is to be mounted on or unmounted.
 func checkTarget(podsDir, volumeID, path string) error {
 	switch {
@@ -54,7 +45,7 @@ func checkTarget(podsDir, volumeID, path string) error {
 		return status.Error(codes.InvalidArgument, "the request has no volume id")
 	case path == "":
 		return status.Error(codes.InvalidArgument, "the request has no target path")
-	case path != filepath.Clean(path) || podOfPath(podsDir, path) == "" || filepath.Base(path) != "mount":
+	case path != filepath.Clean(path) || lifecycle.PodOfPath(podsDir, path) == "" || filepath.Base(path) != "mount":
 		return status.Errorf(codes.InvalidArgument, "target %s is not a pod's volume under %s; spec.node.kubeletDir must be the kubelet's root directory", path, podsDir)
 	default:
 		return nil
@@ -71,7 +62,7 @@ func parsePublish(podsDir string, req *csi.NodePublishVolumeRequest) (*publishRe
 		return nil, status.Error(codes.InvalidArgument, "the request has no volume capability")
 	case capability.GetMount() == nil:
 		return nil, status.Error(codes.FailedPrecondition, "a bucket cannot be a block device; set volumeMode: Filesystem")
-	case types.UID(attributes[keyPodUID]) != podOfPath(podsDir, req.GetTargetPath()):
+	case types.UID(attributes[keyPodUID]) != lifecycle.PodOfPath(podsDir, req.GetTargetPath()):
 		return nil, status.Error(codes.InvalidArgument, "the request does not name the target's pod; the CSIDriver must have podInfoOnMount: true")
 	}
 	mode := capability.GetAccessMode().GetMode()

@@ -1,0 +1,72 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
+)
+
+// kernel is the lifecycle.Kernel of one mount.
+type kernel struct{ plugin *Plugin }
+
+func (k *kernel) dir(source handover.Source) string { return k.plugin.dirs.connection(source) }
+
+func (k *kernel) Mount(source handover.Source, readOnly bool) (*os.File, uint64, error) {
+	return fuse.Mount(source.String(), k.dir(source), readOnly)
+}
+
+func (k *kernel) Abort(source handover.Source) error { return fuse.Abort(k.dir(source)) }
+
+func (k *kernel) Forget() {}
+
+func (k *kernel) Probe(source handover.Source) bool { return !fuse.IsDead(fuse.Probe(k.dir(source))) }
+
+func (k *kernel) Waiting(device uint64) (int, error) { return fuse.Waiting(device) }
+
+func (k *kernel) InUse(device uint64) (bool, error) { return k.plugin.host.InUse(device) }
+
+func (k *kernel) Bind(source handover.Source, path string, readOnly bool) error {
+	if err := fuse.Bind(k.dir(source), path, readOnly); err != nil {
+		return errors.Join(err, fuse.Remove(path))
+	}
+	return nil
+}
+
+func (k *kernel) Bound(path string) (bool, error) {
+	table, err := handover.OwnTable()
+	return table.At(path) != nil, err
+}
+
+func (k *kernel) Unbind(path string) error { return fuse.Remove(path) }
+
+func (k *kernel) FreeSubPaths(pod types.UID, volumeName string) error {
+	table, err := handover.OwnTable()
+	dir := filepath.Join(k.plugin.dirs.pods, string(pod), "volume-subpaths", volumeName)
+	for _, mount := range table {
+		if filepath.Dir(filepath.Dir(mount.Mountpoint)) == dir {
+			err = errors.Join(err, fuse.Detach(mount.Mountpoint))
+		}
+	}
+	return err
+}
+
+func (k *kernel) Sweep(plan handover.Plan, since time.Time) (lifecycle.SweepResult, error) {
+	plan.Dir, plan.DirOf = k.dir(plan.Current), k.plugin.mounts.dirOf
+	snapshot, err := k.plugin.host.Scan(since)
+	if err != nil {
+		return lifecycle.SweepResult{}, fmt.Errorf("reading the node's mount tables: %w", err)
+	}
+	outcomes := k.plugin.host.Sweep(snapshot, plan)
+	if err := fuse.Probe(plan.Dir); err != nil {
+		return lifecycle.SweepResult{}, fmt.Errorf("the engine ended meanwhile: %w", err)
+	}
+	return lifecycle.SweepResult{Outcomes: outcomes, Memory: plan.Memory.Observe(snapshot, plan.Current, plan.Declared)}, nil
+}

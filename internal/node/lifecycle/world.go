@@ -1,0 +1,98 @@
+package lifecycle
+
+import (
+	"os"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+)
+
+// World is all that a Loop can touch.
+type World struct {
+	Kernel   Kernel
+	Mounters Mounters
+	Cluster  Cluster
+	Keeper   Keeper
+	Clock    clock.PassiveClock
+	Log      logr.Logger
+	// Apart runs work that may block on another goroutine, and passes its result to a later Step.
+	Apart func(work func() Event)
+}
+
+// Kernel is the node's mounts. Only Probe, InUse and Sweep may block.
+type Kernel interface {
+	// Mount makes a connection, and returns the descriptor for its engine and its device number.
+	Mount(source handover.Source, readOnly bool) (*os.File, uint64, error)
+	// Abort ends a connection wherever it is mounted.
+	Abort(source handover.Source) error
+	// Forget drops what is kept from one connection to the next, as the last one has ended.
+	Forget()
+	// Probe waits until the engine has answered, and returns false if the connection has ended.
+	Probe(source handover.Source) bool
+	// Waiting counts the requests that the engine has not answered.
+	Waiting(device uint64) (int, error)
+	// InUse reports whether any process has a file open on the device.
+	InUse(device uint64) (bool, error)
+
+	Bind(source handover.Source, path string, readOnly bool) error
+	Bound(path string) (bool, error)
+	Unbind(path string) error
+	FreeSubPaths(pod types.UID, volumeName string) error
+	// Sweep puts the plan's current connection in the place of earlier ones, going by mount tables
+	// that are no older than since. It fails if the engine died meanwhile, as it then proves nothing.
+	Sweep(plan handover.Plan, since time.Time) (SweepResult, error)
+}
+
+// SweepResult is what a sweep has found.
+type SweepResult struct {
+	Outcomes []handover.Outcome
+	Memory   handover.Memory
+}
+
+// Mounters are the processes in the mount pods. They answer with Reported, Noticed and Unlinked events.
+type Mounters interface {
+	// Follow keeps a link to each of the given pods, and to no other.
+	Follow(pods []types.UID)
+	// Send queues a request, and takes over file. A session that cannot take it ends.
+	Send(session Session, request protocol.Request, file *os.File)
+}
+
+// Cluster is Kubernetes as the plugin sees it. Only Fate may block.
+type Cluster interface {
+	// Observe returns an observation without events.
+	Observe() Observation
+	// Report has the status written, on condition that the object has not changed. That condition
+	// is what makes the list of published workloads a claim.
+	Report(object *v1alpha1.S3Mount, status v1alpha1.S3MountStatus)
+	Credentials(source v1alpha1.MountSource, request credentials.Request) (protocol.Credentials, error)
+	Tell(workload v1alpha1.Workload, kind, reason, message string)
+	Count(counter Counter)
+	// Fate says why a mount pod's container has ended since the given time.
+	Fate(podName string, since time.Time) string
+}
+
+// Keeper keeps a mount for the next plugin, and shows it to the rest of this one.
+type Keeper interface {
+	// Save stores the record in one step. An empty one is erased.
+	Save(record []byte) error
+	Show(summary Summary)
+}
+
+// Counter is something that the plugin's metrics count.
+type Counter int
+
+// The counters.
+const (
+	MountFailed Counter = iota
+	RepairDone
+	RepairFailed
+	RepairImpossible
+	UploadsLost
+)
