@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/admission"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/certs"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/admission"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/certs"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/certgen"
 )
@@ -224,7 +224,7 @@ var _ = Describe("The certificate", func() {
 		port := listener.Addr().(*net.TCPAddr).Port
 		Expect(listener.Close()).To(Succeed())
 		startManager(as(names.Controller), cache.Options{}, func(mgr manager.Manager) error {
-			Expect(handles.Index(ctx, mgr.GetFieldIndexer())).To(Succeed())
+			Expect(volumehandles.Index(ctx, mgr.GetFieldIndexer())).To(Succeed())
 			return admission.Setup(mgr, admission.Options{Namespace: home, Host: "127.0.0.1", Port: port})
 		})
 		edit(webhookService(home), func(service *corev1.Service) {

@@ -20,9 +20,9 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // ControllerMemoryRequest is the default. The scale benchmark holds the controller to it at 100 nodes.

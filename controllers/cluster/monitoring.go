@@ -22,9 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	prometheus "github.com/mountpoint-operator/mountpoint-operator/internal/monitoring"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
+	prometheus "github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/monitoring"
 )
 
 // monitoringProbe is how often the operator looks whether the Prometheus operator's CRDs have arrived.

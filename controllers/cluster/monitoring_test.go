@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	prometheus "github.com/mountpoint-operator/mountpoint-operator/internal/monitoring"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	prometheus "github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/monitoring"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 

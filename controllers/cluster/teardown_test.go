@@ -18,9 +18,9 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 var _ = Describe("A teardown", func() {

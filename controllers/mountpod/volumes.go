@@ -11,8 +11,8 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -152,7 +152,7 @@ func (p *pass) warnOfSharedHandle(ctx context.Context, pod *corev1.Pod, pv *core
 	if pv == nil || !awaitsVolumes(pod) {
 		return nil
 	}
-	others, err := handles.Twins(ctx, p.client, pv)
+	others, err := volumehandles.Twins(ctx, p.client, pv)
 	if len(others) == 0 {
 		return err
 	}

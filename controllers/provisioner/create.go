@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 const fixOverlap = "use another claim name, or put ${pv.name} in the class's template"
@@ -54,7 +54,7 @@ func (p *provisioner) makeStorage(ctx context.Context, pv *corev1.PersistentVolu
 }
 
 // checkFree refuses storage that holds anything, or that anyone else has a claim to.
-func (p *provisioner) checkFree(ctx context.Context, s *storage, found *s3.Proof, resumed bool) error {
+func (p *provisioner) checkFree(ctx context.Context, s *storage, found *store.Proof, resumed bool) error {
 	other, err := p.findCachedVolume(ctx, s.proof.Volume, overlapping(s.Location))
 	switch {
 	case err != nil:
@@ -100,7 +100,7 @@ func (p *provisioner) claimStorage(ctx context.Context, s *storage, resumed bool
 		err := s.bucket.Create(ctx)
 		// A bucket that appears after a plain refusal is somebody else's, and no record may say
 		// otherwise. But one that is taken on a second attempt may be the first attempt's.
-		if s3.Refused(err) && (!resumed || !s3.Taken(err)) {
+		if store.Refused(err) && (!resumed || !store.Taken(err)) {
 			return errors.Join(err, p.deleteIntent(ctx, s.proof.Volume))
 		}
 		if err != nil {
@@ -109,7 +109,7 @@ func (p *provisioner) claimStorage(ctx context.Context, s *storage, resumed bool
 		s.exists = true
 	}
 	err := s.bucket.CreateProof(ctx, s.proof)
-	if !s3.Taken(err) {
+	if !store.Taken(err) {
 		return err
 	}
 	// The proof is a rival's, or ours from a request whose answer was lost.

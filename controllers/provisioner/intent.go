@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // LabelIntent marks the ConfigMaps that record work in progress. Its value is "provision" or "remove-bucket".

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // place is somewhere a volume may point. It has no endpoint: one store has many addresses, so

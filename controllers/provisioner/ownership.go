@@ -8,14 +8,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 const fixByHand = "delete the objects by hand if they are not needed, then the PersistentVolume"
 
 // checkProof returns nil only if the proof in the store is, field for field, the wanted one.
-func checkProof(found, wanted s3.Proof) error {
+func checkProof(found, wanted store.Proof) error {
 	if found == wanted {
 		return nil
 	}
@@ -31,11 +31,11 @@ func checkProof(found, wanted s3.Proof) error {
 }
 
 // checkAdoptable accepts a proof that differs at most in what a restore changes: the cluster and the bucket.
-func checkAdoptable(found, wanted s3.Proof) error {
+func checkAdoptable(found, wanted store.Proof) error {
 	switch {
-	case found.Version > s3.ProofVersion:
-		return refuse("the proof of ownership %q has format %d, and this release knows %d; upgrade the operator", wanted.Key(), found.Version, s3.ProofVersion)
-	case found.Version != s3.ProofVersion:
+	case found.Version > store.ProofVersion:
+		return refuse("the proof of ownership %q has format %d, and this release knows %d; upgrade the operator", wanted.Key(), found.Version, store.ProofVersion)
+	case found.Version != store.ProofVersion:
 		return refuse("the proof of ownership %q is damaged; %s", wanted.Key(), fixByHand)
 	case found.Volume != wanted.Volume || found.Prefix != wanted.Prefix || found.OwnBucket != wanted.OwnBucket:
 		return refuse("the proof of ownership %q is for the volume %.253q at %.600q, not for this one; delete this PersistentVolume, which leaves the data",

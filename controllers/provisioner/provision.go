@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // provisionTimeout frees a worker from a store that does not answer.

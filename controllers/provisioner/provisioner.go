@@ -18,7 +18,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
 // Options configure the provisioner.
@@ -36,7 +36,7 @@ type provisioner struct {
 
 	events       *reporter
 	metrics      *metrics
-	stores       s3.Connector
+	stores       store.Connector
 	reservations reservations
 	census       census
 	clusterUID   atomic.Pointer[string]

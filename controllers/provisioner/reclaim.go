@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // reclaimTurn is how long one volume keeps a worker before the others have a turn.
@@ -102,9 +102,9 @@ func (p *provisioner) deleteStorage(ctx context.Context, pv *corev1.PersistentVo
 }
 
 // watchPurge checks before each page that the data may still go, so that an admin can stop a long reclaim.
-func (p *provisioner) watchPurge(ctx context.Context, pv *corev1.PersistentVolume) s3.Progress {
+func (p *provisioner) watchPurge(ctx context.Context, pv *corev1.PersistentVolume) store.Progress {
 	var turnEnds time.Time
-	return s3.Progress{
+	return store.Progress{
 		Deleted: func(count int) { p.metrics.reclaimedObjects.Add(float64(count)) },
 		Before: func() error {
 			// A full list from the API server is too dear for every page, and a cache too old for the first.
@@ -152,7 +152,7 @@ func (p *provisioner) finishWithoutProof(ctx context.Context, pv *corev1.Persist
 
 func removeBucket(ctx context.Context, s *storage) error {
 	err := s.bucket.Remove(ctx)
-	if full, ok := errors.AsType[*s3.NotEmptyError](err); ok {
+	if full, ok := errors.AsType[*store.NotEmptyError](err); ok {
 		return strangerIn(s, full.Key)
 	}
 	return err

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 var _ = Describe("A new bucket's region on AWS", func() {
@@ -33,7 +33,7 @@ var _ = Describe("A new bucket's region on AWS", func() {
 		GinkgoT().Setenv("AWS_REGION", "")
 		GinkgoT().Setenv("AWS_DEFAULT_REGION", "")
 		check := func(homeRegion string) error {
-			bucket, err := p.stores.Open(ctx, s3.Config{Bucket: "new", Endpoint: proxy.URL, HomeRegion: homeRegion, Keys: &aws.Credentials{}})
+			bucket, err := p.stores.Open(ctx, store.Config{Bucket: "new", Endpoint: proxy.URL, HomeRegion: homeRegion, Keys: &aws.Credentials{}})
 			Expect(err).NotTo(HaveOccurred())
 			return p.checkFree(ctx, &storage{Location: class.Location{Bucket: "new"}, bucket: bucket, onAWS: true}, nil, false)
 		}

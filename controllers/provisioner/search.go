@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // Indexes of the cache.

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // pagedVolumes answers each request for a page with the next one that it is sent.

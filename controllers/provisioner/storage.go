@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // lookTimeout is for the two small reads with which all work on a volume starts. It keeps a store
@@ -28,11 +28,11 @@ const lookTimeout = 10 * time.Second
 // storage is a volume's place in the store, opened as the identity that provisions it.
 type storage struct {
 	class.Location
-	bucket *s3.Bucket
+	bucket *store.Bucket
 	// exists is whether the bucket did when it was opened.
 	exists bool
 	// proof is the one that makes the storage this volume's, in this cluster.
-	proof s3.Proof
+	proof store.Proof
 	// endpoint is where the volume points today, and madeAt where it pointed when it was made.
 	endpoint, madeAt string
 	onAWS            bool
@@ -49,10 +49,10 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 	if err := checkDestination(pv, vol, spec); err != nil {
 		return nil, err
 	}
-	cfg := s3.Config{
+	cfg := store.Config{
 		Bucket: vol.Bucket, Endpoint: vol.Endpoint, Region: vol.Region, PathStyle: vol.PathStyle,
 		RequesterPays: vol.Options.Has("requester-pays"),
-		Trust:         s3.Trust{STSEndpoint: spec.S3.STSEndpoint},
+		Trust:         store.Trust{STSEndpoint: spec.S3.STSEndpoint},
 	}
 	if vol.Region == "" && vol.OnAWS() {
 		if cfg.HomeRegion, err = p.homeRegion(ctx); err != nil {
@@ -69,7 +69,7 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 		return nil, err
 	}
 	s := &storage{Location: class.LocationOf(pv), endpoint: vol.Endpoint, madeAt: pv.Annotations[class.AnnotationEndpoint], onAWS: vol.OnAWS()}
-	s.proof = s3.Proof{Version: s3.ProofVersion, Volume: pv.Name, Bucket: s.Bucket, Prefix: s.MountPrefix(), OwnBucket: s.OwnBucket()}
+	s.proof = store.Proof{Version: store.ProofVersion, Volume: pv.Name, Bucket: s.Bucket, Prefix: s.MountPrefix(), OwnBucket: s.OwnBucket()}
 	if s.proof.Cluster, err = p.clusterID(ctx); err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func checkDestination(pv *corev1.PersistentVolume, vol *volume.Volume, spec *v1a
 }
 
 // readProof returns the proof that is in the store for this place, or nil.
-func (s *storage) readProof(ctx context.Context) (*s3.Proof, error) {
+func (s *storage) readProof(ctx context.Context) (*store.Proof, error) {
 	if !s.exists {
 		return nil, nil
 	}
@@ -162,7 +162,7 @@ func (s *storage) checkSameStore() error {
 }
 
 // addKeys never falls back from a Secret that is named to another identity.
-func (p *provisioner) addKeys(ctx context.Context, cfg *s3.Config, ref *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) error {
+func (p *provisioner) addKeys(ctx context.Context, cfg *store.Config, ref *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) error {
 	if ref == nil && spec.S3.CredentialsSecret == "" {
 		return nil
 	}

@@ -23,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // Provisioning and reclaiming have workers of their own, so that a large volume holds up no claim.

@@ -23,8 +23,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 

@@ -28,8 +28,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/monitoring"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/monitoring"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
 )
@@ -44,7 +44,7 @@ func StartManager(config *rest.Config, setup func(context.Context, manager.Manag
 	mgr, err := manager.New(config, options)
 	Expect(err).NotTo(HaveOccurred())
 	ctx, cancel := context.WithCancel(context.Background())
-	Expect(handles.Index(ctx, mgr.GetFieldIndexer())).To(Succeed())
+	Expect(volumehandles.Index(ctx, mgr.GetFieldIndexer())).To(Succeed())
 	Expect(setup(ctx, mgr)).To(Succeed())
 	ended := make(chan error, 1)
 	go func() { ended <- mgr.Start(ctx) }()

@@ -9,7 +9,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 )
 
 const reasonUnbound = "ClaimUnbound"

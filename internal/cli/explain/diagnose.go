@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/mountpod"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 

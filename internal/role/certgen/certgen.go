@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/certs"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/certs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/logging"
 )
 
 // patience is the longest that a certificate may delay the controller.

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/lean"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/leancache"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -20,7 +20,7 @@ import (
 func cacheOptions(namespace string) cache.Options {
 	own := cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}}
 	return cache.Options{
-		NewInformer: lean.NewInformer(trim),
+		NewInformer: leancache.NewInformer(trim),
 		ByObject:    map[client.Object]cache.ByObject{&appsv1.DaemonSet{}: own},
 	}
 }

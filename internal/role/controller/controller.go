@@ -27,11 +27,11 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/admission"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/admission"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/logging"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/metrics"
 )
 
 // A leader that is stopped gives up its lease, and a standby takes it within a retry period or two.
@@ -105,7 +105,7 @@ func run(ctx context.Context, options Options) error {
 func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	return errors.Join(
 		addProbes(ctx, mgr),
-		handles.Index(ctx, mgr.GetFieldIndexer()),
+		volumehandles.Index(ctx, mgr.GetFieldIndexer()),
 		mountpod.Setup(ctx, mgr, mountpod.Options{MounterImage: options.MounterImage, OpenShift: options.OpenShift}),
 		nodeguard.Setup(mgr, options.Namespace),
 		admission.Setup(mgr, admission.Options{Namespace: options.Namespace, Port: options.WebhookPort}),

@@ -24,11 +24,11 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/shutdown"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/logging"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/metrics"
 )
 
 type options struct {

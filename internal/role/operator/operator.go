@@ -26,9 +26,9 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/cluster"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/logging"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/logging"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/metrics"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
 )
 

@@ -1,4 +1,4 @@
-package s3_test
+package store_test
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
@@ -21,7 +21,7 @@ var (
 	proxy *testenv.Proxy
 	// Each spec has a new bucket, opened through the proxy.
 	name   string
-	bucket *s3.Bucket
+	bucket *store.Bucket
 )
 
 func TestS3(t *testing.T) {
@@ -38,17 +38,17 @@ var _ = BeforeSuite(func() {
 var _ = BeforeEach(func() {
 	proxy.Restore()
 	name = store.NewBucket()
-	bucket = open(func(*s3.Config) {})
+	bucket = open(func(*store.Config) {})
 })
 
-func open(change func(*s3.Config)) *s3.Bucket {
+func open(change func(*store.Config)) *store.Bucket {
 	GinkgoHelper()
-	cfg := s3.Config{
+	cfg := store.Config{
 		Bucket: name, Endpoint: proxy.URL, PathStyle: true,
 		Keys: &aws.Credentials{AccessKeyID: store.AccessKey, SecretAccessKey: store.SecretKey},
 	}
 	change(&cfg)
-	opened, err := new(s3.Connector).Open(context.Background(), cfg)
+	opened, err := new(store.Connector).Open(context.Background(), cfg)
 	Expect(err).NotTo(HaveOccurred())
 	return opened
 }

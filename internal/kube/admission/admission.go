@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/certs"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/certs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 

@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/class"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handles"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 // validator refuses only a creation, and only for a fault of the object itself.
@@ -60,7 +60,7 @@ func checkVolume(ctx context.Context, reader client.Reader, spec *v1alpha1.Mount
 
 // sharedHandle only warns, since manifests that reuse a handle work while no pod has both volumes.
 func sharedHandle(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) []string {
-	others, err := handles.Twins(ctx, reader, pv)
+	others, err := volumehandles.Twins(ctx, reader, pv)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "Cannot look for volumes with the same handle")
 		return nil

@@ -1,4 +1,4 @@
-package s3_test
+package store_test
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
 func enableVersioning(ctx context.Context) {
@@ -55,9 +55,9 @@ func answer(body string, matches func(*http.Request) bool) {
 var _ = Describe("Purge", func() {
 	It("deletes every page, and resumes where it was stopped", func(ctx context.Context) {
 		put(append(numbered("vol/", 1100), "vol-1/file")...)
-		Expect(bucket.Count(ctx, "vol/", func(context.Context) error { return nil })).To(Equal(s3.Usage{Objects: 1100}))
+		Expect(bucket.Count(ctx, "vol/", func(context.Context) error { return nil })).To(Equal(store.Usage{Objects: 1100}))
 		stop, deleted := errors.New("stop"), 0
-		progress := s3.Progress{Deleted: func(count int) { deleted += count }, Before: func() error {
+		progress := store.Progress{Deleted: func(count int) { deleted += count }, Before: func() error {
 			if deleted > 0 {
 				return stop
 			}
@@ -65,7 +65,7 @@ var _ = Describe("Purge", func() {
 		}}
 		Expect(bucket.Purge(ctx, "vol/", progress)).To(MatchError(stop))
 		Expect(store.List(name, "vol/")).To(HaveLen(100))
-		Expect(bucket.Purge(ctx, "vol/", s3.Progress{})).To(Succeed())
+		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(Succeed())
 		Expect(store.List(name, "")).To(ConsistOf("vol-1/file"))
 	})
 
@@ -79,7 +79,7 @@ var _ = Describe("Purge", func() {
 		}
 		Expect(bucket.Any(ctx, "vol/old/")).To(Equal("vol/old/gone"))
 		Expect(bucket.Any(ctx, "vol/big/")).To(Equal("vol/big/a b+c"))
-		Expect(bucket.Purge(ctx, "vol/", s3.Progress{})).To(Succeed())
+		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(Succeed())
 		Expect(history(ctx)).To(ConsistOf("vol-1/file", "vol-1/file", "vol-1/old/gone", "vol-1/old/gone", "vol-1/big/a b+c"))
 		Expect(bucket.Any(ctx, "vol/")).To(BeEmpty())
 	})
@@ -91,7 +91,7 @@ var _ = Describe("Purge", func() {
 		}
 		put("my vol/file")
 		fault()
-		Expect(bucket.Purge(ctx, prefix, s3.Progress{})).To(Succeed())
+		Expect(bucket.Purge(ctx, prefix, store.Progress{})).To(Succeed())
 		Expect(store.List(name, "")).To(ConsistOf("my vol/file"))
 	},
 		Entry("on a whole store", func() {}),
@@ -123,15 +123,15 @@ var _ = Describe("Purge", func() {
 			}
 			return r.Method == http.MethodDelete || r.Method == http.MethodPost && r.Header.Get("Content-MD5") == ""
 		})
-		Expect(bucket.Purge(ctx, "vol/", s3.Progress{})).To(Succeed())
+		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(Succeed())
 		Expect(store.List(name, "")).To(BeEmpty())
-		Expect(bucket.CreateProof(ctx, s3.Proof{Prefix: "vol/"})).To(Succeed())
+		Expect(bucket.CreateProof(ctx, store.Proof{Prefix: "vol/"})).To(Succeed())
 	})
 
 	It("refuses a prefix that is no directory inside the bucket", func(ctx context.Context) {
 		put("vol/file")
 		for _, prefix := range []string{"", "/", "vol", "/vol/", "x/../"} {
-			Expect(bucket.Purge(ctx, prefix, s3.Progress{})).To(MatchError(ContainSubstring("refusing to delete")))
+			Expect(bucket.Purge(ctx, prefix, store.Progress{})).To(MatchError(ContainSubstring("refusing to delete")))
 		}
 		Expect(store.List(name, "")).To(HaveLen(1))
 	})
@@ -139,7 +139,7 @@ var _ = Describe("Purge", func() {
 	DescribeTable("stops and says why", func(ctx context.Context, parameter, body, cause string) {
 		put("vol/file", "other/file")
 		answer(body, asks(parameter))
-		Expect(bucket.Purge(ctx, "vol/", s3.Progress{})).To(MatchError(ContainSubstring(cause)))
+		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(MatchError(ContainSubstring(cause)))
 		Expect(store.List(name, "")).To(HaveLen(2))
 	},
 		Entry("when one key of a bulk delete is refused", "delete",
@@ -158,9 +158,9 @@ var _ = Describe("Remove", func() {
 	It("deletes a bucket whose directories have just been emptied, and never asks to delete a full one", func(ctx context.Context) {
 		put("data/a/b/file", "data/c d/file")
 		refuse(http.StatusTeapot, "Asked", func(r *http.Request) bool { return r.Method == http.MethodDelete })
-		Expect(bucket.Remove(ctx)).To(MatchError(&s3.NotEmptyError{Bucket: name, Key: "data/a/b/file"}))
+		Expect(bucket.Remove(ctx)).To(MatchError(&store.NotEmptyError{Bucket: name, Key: "data/a/b/file"}))
 		proxy.Restore()
-		Expect(bucket.Purge(ctx, "data/", s3.Progress{})).To(Succeed())
+		Expect(bucket.Purge(ctx, "data/", store.Progress{})).To(Succeed())
 		Expect(bucket.Remove(ctx)).To(Succeed())
 		Expect(bucket.Exists(ctx)).To(BeFalse())
 		Expect(bucket.Remove(ctx)).To(Succeed())
@@ -170,12 +170,12 @@ var _ = Describe("Remove", func() {
 var _ = Describe("A proof", func() {
 	It("is written once, and deleted with all its versions and no other proof", func(ctx context.Context) {
 		enableVersioning(ctx)
-		first := s3.Proof{Version: s3.ProofVersion, Cluster: "first", Prefix: "a/"}
+		first := store.Proof{Version: store.ProofVersion, Cluster: "first", Prefix: "a/"}
 		second, deeper := first, first
 		second.Cluster, deeper.Prefix = "second", "a/b/"
 		Expect(bucket.ReadProof(ctx, first.Key())).To(BeNil())
 		Expect(bucket.CreateProof(ctx, first)).To(Succeed())
-		Expect(bucket.CreateProof(ctx, second)).To(MatchError(s3.Taken, "s3.Taken"))
+		Expect(bucket.CreateProof(ctx, second)).To(MatchError(store.Taken, "s3.Taken"))
 		Expect(bucket.ReadProof(ctx, first.Key())).To(Equal(&first))
 		Expect(bucket.ReplaceProof(ctx, second)).To(Succeed())
 		Expect(bucket.ReadProof(ctx, first.Key())).To(Equal(&second))

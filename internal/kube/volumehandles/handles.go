@@ -1,5 +1,5 @@
-// Package handles finds PersistentVolumes that have the same volumeHandle, which the kubelet takes for one volume.
-package handles
+// Package volumehandles finds PersistentVolumes that have the same volumeHandle, which the kubelet takes for one volume.
+package volumehandles
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package lean_test
+package leancache_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/lean"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/leancache"
 )
 
 func TestLean(t *testing.T) {
@@ -55,7 +55,7 @@ var _ = It("pages through an API server without streaming lists, and keeps only 
 			return events, nil
 		},
 	}
-	informer := lean.NewInformer(func(object runtime.Object) bool {
+	informer := leancache.NewInformer(func(object runtime.Object) bool {
 		pod := object.(*corev1.Pod)
 		pod.Annotations = nil
 		return pod.Generation%400 == 0

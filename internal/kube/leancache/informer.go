@@ -1,6 +1,6 @@
-// Package lean keeps a manager's cache small: objects are dropped and trimmed as they arrive, in
+// Package leancache keeps a manager's cache small: objects are dropped and trimmed as they arrive, in
 // the first list too.
-package lean
+package leancache
 
 import (
 	"context"

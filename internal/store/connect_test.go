@@ -1,4 +1,4 @@
-package s3_test
+package store_test
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/s3"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
@@ -29,7 +29,7 @@ var _ = Describe("A connection", func() {
 		})
 		Expect(bucket.Exists(ctx)).To(BeTrue())
 		Expect(bucket.Any(ctx, "")).To(BeEmpty())
-		Expect(open(func(c *s3.Config) { c.Region = "us-west-2" }).Exists(ctx)).Error().To(MatchError(ContainSubstring("set spec.s3.region")))
+		Expect(open(func(c *store.Config) { c.Region = "us-west-2" }).Exists(ctx)).Error().To(MatchError(ContainSubstring("set spec.s3.region")))
 	})
 
 	It("makes a bucket in the cluster's region if no other is named", func(ctx context.Context) {
@@ -40,22 +40,22 @@ var _ = Describe("A connection", func() {
 			body, _ := io.ReadAll(r.Body)
 			bodies <- string(body)
 		})
-		Expect(open(func(c *s3.Config) { c.HomeRegion = "eu-north-1" }).Create(ctx)).To(Succeed())
+		Expect(open(func(c *store.Config) { c.HomeRegion = "eu-north-1" }).Create(ctx)).To(Succeed())
 		Expect(<-bodies).To(ContainSubstring("<LocationConstraint>eu-north-1<"))
 	})
 
 	It("makes a bucket on a store that takes no location", func(ctx context.Context) {
 		refuse(http.StatusBadRequest, "InvalidLocationConstraint", func(r *http.Request) bool { return r.ContentLength > 0 })
-		Expect(open(func(c *s3.Config) { c.Bucket, c.Region = name+"-new", "auto" }).Create(ctx)).To(Succeed())
+		Expect(open(func(c *store.Config) { c.Bucket, c.Region = name+"-new", "auto" }).Create(ctx)).To(Succeed())
 		Expect(store.Buckets()).To(ContainElement(name + "-new"))
 	})
 
 	It("sends the volume's payer, owner and encryption", func(ctx context.Context) {
 		headers := make(chan http.Header, 1)
 		proxy.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { headers <- r.Header })
-		Expect(open(func(c *s3.Config) {
+		Expect(open(func(c *store.Config) {
 			c.RequesterPays, c.ExpectedOwner, c.SSE, c.KMSKeyID = true, "123456789012", "aws:kms", "key"
-		}).CreateProof(ctx, s3.Proof{Prefix: "a/"})).To(Succeed())
+		}).CreateProof(ctx, store.Proof{Prefix: "a/"})).To(Succeed())
 		Expect(<-headers).To(And(
 			HaveKeyWithValue("X-Amz-Request-Payer", ConsistOf("requester")),
 			HaveKeyWithValue("X-Amz-Expected-Bucket-Owner", ConsistOf("123456789012")),
@@ -66,12 +66,12 @@ var _ = Describe("A connection", func() {
 
 	It("names an untrusted certificate, in the same words each time", func(ctx context.Context) {
 		secure := testenv.StartProxy("127.0.0.1", store.Endpoint, testenv.WithTLS())
-		untrusting := open(func(c *s3.Config) { c.Endpoint = secure.URL })
+		untrusting := open(func(c *store.Config) { c.Endpoint = secure.URL })
 		_, err := untrusting.Exists(ctx)
 		Expect(err).To(MatchError(And(ContainSubstring("unknown authority"), ContainSubstring("spec.s3.caBundle"))))
-		Expect(s3.Refused(err)).To(BeFalse())
+		Expect(store.Refused(err)).To(BeFalse())
 		Expect(untrusting.Exists(ctx)).Error().To(MatchError(err.Error()))
-		Expect(open(func(c *s3.Config) { c.Endpoint, c.Trust.CA = secure.URL, string(secure.CA) }).Exists(ctx)).To(BeTrue())
+		Expect(open(func(c *store.Config) { c.Endpoint, c.Trust.CA = secure.URL, string(secure.CA) }).Exists(ctx)).To(BeTrue())
 	})
 
 	Describe("without keys", func() {
@@ -86,7 +86,7 @@ var _ = Describe("A connection", func() {
 		})
 
 		It("says how to give the controller an identity", func(ctx context.Context) {
-			Expect(open(func(c *s3.Config) { c.Keys = nil }).Exists(ctx)).Error().To(MatchError(ContainSubstring("set spec.s3.credentialsSecret")))
+			Expect(open(func(c *store.Config) { c.Keys = nil }).Exists(ctx)).Error().To(MatchError(ContainSubstring("set spec.s3.credentialsSecret")))
 		})
 
 		It("exchanges the pod's token at the cluster's STS endpoint", func(ctx context.Context) {
@@ -104,7 +104,7 @@ var _ = Describe("A connection", func() {
 					</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`,
 					store.AccessKey, store.SecretKey, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
 			}))
-			Expect(open(func(c *s3.Config) { c.Keys, c.Trust.STSEndpoint = nil, sts.URL }).Exists(ctx)).To(BeTrue())
+			Expect(open(func(c *store.Config) { c.Keys, c.Trust.STSEndpoint = nil, sts.URL }).Exists(ctx)).To(BeTrue())
 		})
 	})
 })

@@ -1,6 +1,6 @@
-// Package s3 is the provisioner's view of a store: it makes buckets, keeps proofs of ownership,
+// Package store is the provisioner's view of a store: it makes buckets, keeps proofs of ownership,
 // and empties prefixes. Its errors name the cause and the fix, and hold no key material.
-package s3
+package store
 
 import (
 	"cmp"
