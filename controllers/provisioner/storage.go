@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"

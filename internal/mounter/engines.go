@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine/mountpoint"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine/rclone"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/mountpoint"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/rclone"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine/mountpoint"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/mountpoint"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"

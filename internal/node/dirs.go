@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 // maxSocketPath is the longest path to which the kubelet can connect.

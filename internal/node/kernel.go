@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 

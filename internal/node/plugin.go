@@ -15,8 +15,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 // Config is the plugin's command line.

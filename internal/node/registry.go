@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 

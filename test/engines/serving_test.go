@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	mountpointdriver "github.com/mountpoint-operator/mountpoint-operator/internal/engine/mountpoint"
-	rclonedriver "github.com/mountpoint-operator/mountpoint-operator/internal/engine/rclone"
+	mountpointdriver "github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/mountpoint"
+	rclonedriver "github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/rclone"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 // fuseHandleType marks a file handle of FUSE: a node id's high and low halves, then a generation.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 // Each look at a subPath asks the store. Looks come often after a deletion and then ever more

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 )
 
 // Answers to a Publish that no engine could change.

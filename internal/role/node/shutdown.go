@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-logr/logr"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/fuse"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 // outlastWorkloads returns once no container has a volume, and the engines have answered the last

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 

@@ -16,8 +16,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine/shield"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/guard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/shield"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )

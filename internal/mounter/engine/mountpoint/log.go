@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 )
 
 // logLine is a line of mount-s3's log:

@@ -11,7 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )

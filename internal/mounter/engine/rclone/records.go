@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
