@@ -30,7 +30,7 @@ generate: generate-api generate-rights generate-api-docs generate-packaging ## R
 
 .PHONY: generate-rights
 generate-rights:
-	go generate ./internal/rights
+	go generate ./internal/install/rights
 
 .PHONY: generate-api
 generate-api:

@@ -4,16 +4,16 @@ package main
 import (
 	"os"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/cli"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/prepare"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/role/certgen"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/role/controller"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/role/mounter"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/role/node"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/role/operator"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/certgen"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/cli"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/controller"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/mounter"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/node"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/operator"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/helmhook"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/uninstall"
 )
 
 func main() {
@@ -24,7 +24,7 @@ func main() {
 		certgen.Command(),
 		node.Command(),
 		mounter.Command(),
-		prepare.Command(),
+		helmhook.Command(),
 
 		// Commands for people.
 		cli.StatusCommand(),

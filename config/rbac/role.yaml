@@ -1,4 +1,4 @@
-# Generated from internal/rights/table.go by "go generate ./internal/rights". Do not edit.
+# Generated from internal/install/rights/table.go by "go generate ./internal/install/rights". Do not edit.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -19,11 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/certgen"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/admission"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/certs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/role/certgen"
 )
 
 func theRegistration() *admissionv1.ValidatingWebhookConfiguration {

@@ -15,11 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/rights"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/usage"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/usage"
 )
 
 // highestUserPriority is the most that a class other than Kubernetes' own can have.

@@ -18,8 +18,8 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/uninstall"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 

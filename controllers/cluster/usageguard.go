@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/usage"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/usage"
 )
 
 const forceHint = "To go on regardless, at the risk of losing unfinished uploads: kubectl annotate mountpointcluster cluster " +

@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/rights"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 

@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/kubeflags"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/kubeflags"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/usage"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/usage"
 )
 
 const poll = 250 * time.Millisecond

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/kubeflags"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/kubeflags"
 )
 
 const completionTimeout = 5 * time.Second

@@ -10,8 +10,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/rights"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
 )
 
 func TestRights(t *testing.T) {
@@ -25,7 +25,7 @@ var _ = Describe("The table of rights", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(files).To(HaveLen(2))
 		for path, content := range files {
-			Expect(os.ReadFile(filepath.Join("..", "..", path))).To(Equal(content), "%s is stale; run: go generate ./internal/rights", path)
+			Expect(os.ReadFile(filepath.Join("..", "..", path))).To(Equal(content), "%s is stale; run: go generate ./internal/install/rights", path)
 		}
 	})
 

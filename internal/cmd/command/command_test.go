@@ -9,8 +9,8 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/uninstall"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/uninstall"
 )
 
 func TestCommand(t *testing.T) {

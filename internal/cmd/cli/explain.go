@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/explain"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/command"
 )
 
 // ExplainCommand returns the command `explain`.

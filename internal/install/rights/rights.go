@@ -1,9 +1,9 @@
 // Package rights declares every right of every role, with its reason. The operands' roles are built
 // from it at run time. The operator's own role and docs/rights.md are generated from it: after a
-// change to the table, run "go generate ./internal/rights".
+// change to the table, run "go generate ./internal/install/rights".
 package rights
 
-//go:generate go run ./generate ../..
+//go:generate go run ./generate ../../..
 
 import (
 	"slices"

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/shutdown"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/shutdown"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"
 )

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/mountpoint-operator/mountpoint-operator/config"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )

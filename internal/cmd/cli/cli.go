@@ -15,8 +15,8 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/term"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/view"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/kubeflags"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/kubeflags"
 )
 
 // The exit codes beside 0.

@@ -24,7 +24,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/explain"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/version"

@@ -7,7 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/status"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/command"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/command"
 )
 
 // StatusCommand returns the command `status`.

@@ -1,6 +1,6 @@
-// Package prepare is the Helm chart's pre-install and pre-upgrade hook. It does what Helm does not:
+// Package helmhook is the Helm chart's pre-install and pre-upgrade hook. It does what Helm does not:
 // update the CRDs, and label a namespace that --create-namespace made.
-package prepare
+package helmhook
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/yaml"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 

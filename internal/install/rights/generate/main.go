@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/rights"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/rights"
 )
 
 func main() {

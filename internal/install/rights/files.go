@@ -12,7 +12,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
-const notice = `Generated from internal/rights/table.go by "go generate ./internal/rights". Do not edit.`
+const notice = `Generated from internal/install/rights/table.go by "go generate ./internal/install/rights". Do not edit.`
 
 // Files returns the generated files, by their paths from the repository's root.
 func Files() (map[string][]byte, error) {

@@ -23,10 +23,10 @@ import (
 	crmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/shutdown"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/shutdown"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/logging"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/telemetry/metrics"
 )
