@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
@@ -36,17 +36,17 @@ func (nodeProtection) ensureCreated(ctx context.Context, p *pass) (outcome, erro
 	if len(decision.HeldBack) > 0 {
 		p.warn(v1alpha1.ConditionTaintsHeldBack, problem.New("LimitReached",
 			"the plugin is down on %s, but at most %d of %d nodes may be tainted (spec.nodeProtection.maxTainted), and never the last that takes ordinary pods, so new pods can still land there",
-			some(decision.HeldBack), decision.Limit, decision.Guarded))
+			some(decision.HeldBack), decision.Limit, decision.Protected))
 	}
 	nodes, err := p.nodes(ctx)
 	return done("%s", describeTaints(nodes, decision)), err
 }
 
 // describeTaints says what is on the nodes, and where the controller has not acted on the decision.
-func describeTaints(nodes []corev1.Node, decision nodeguard.Decision) string {
+func describeTaints(nodes []corev1.Node, decision nodeprotection.Decision) string {
 	var tainted, toTaint, toUntaint []string
 	for i := range nodes {
-		if nodeguard.HasTaint(&nodes[i], names.TaintNotReady) {
+		if nodeprotection.HasTaint(&nodes[i], names.TaintNotReady) {
 			tainted = append(tainted, nodes[i].Name)
 		}
 	}
@@ -75,18 +75,18 @@ func (nodeProtection) ensureDeleted(ctx context.Context, p *pass) (outcome, erro
 }
 
 // planTaints comes to the decision that the controller acts on.
-func (p *pass) planTaints(ctx context.Context) (nodeguard.Decision, error) {
-	snapshot := nodeguard.Snapshot{Cluster: p.cluster, Plugin: &nodeObject(p.Config, &p.cluster.Spec).Spec.Template.Spec}
+func (p *pass) planTaints(ctx context.Context) (nodeprotection.Decision, error) {
+	snapshot := nodeprotection.Snapshot{Cluster: p.cluster, Plugin: &nodeObject(p.Config, &p.cluster.Spec).Spec.Template.Spec}
 	var err error
 	if snapshot.Nodes, err = p.nodes(ctx); err != nil {
-		return nodeguard.Decision{}, err
+		return nodeprotection.Decision{}, err
 	}
 	if snapshot.PluginPods, err = p.operandPods(ctx, names.ComponentNode); err != nil {
-		return nodeguard.Decision{}, err
+		return nodeprotection.Decision{}, err
 	}
 	csiNodes := &storagev1.CSINodeList{}
 	if err := p.client.List(ctx, csiNodes, client.UnsafeDisableDeepCopy); err != nil {
-		return nodeguard.Decision{}, fmt.Errorf("listing CSINodes: %w", err)
+		return nodeprotection.Decision{}, fmt.Errorf("listing CSINodes: %w", err)
 	}
 	snapshot.CSINodes = csiNodes.Items
 
@@ -98,7 +98,7 @@ func (p *pass) planTaints(ctx context.Context) (nodeguard.Decision, error) {
 			downSince[snapshot.Nodes[i].Name] = time.Unix(0, 0)
 		}
 	}
-	return nodeguard.Plan(snapshot, downSince, p.now), nil
+	return nodeprotection.Plan(snapshot, downSince, p.now), nil
 }
 
 func (p *pass) removeTaints(ctx context.Context, why string) error {
@@ -106,16 +106,16 @@ func (p *pass) removeTaints(ctx context.Context, why string) error {
 	if err != nil {
 		return err
 	}
-	tainter := nodeguard.Tainter{Writer: p.client, Live: p.live}
+	tainter := nodeprotection.Tainter{Writer: p.client, Live: p.live}
 	for i := range nodes {
 		node := &nodes[i]
-		if !nodeguard.HasTaint(node, names.TaintNotReady) {
+		if !nodeprotection.HasTaint(node, names.TaintNotReady) {
 			continue
 		}
 		if changed, err := tainter.Remove(ctx, node.Name, names.TaintNotReady); err != nil {
 			return err
 		} else if changed {
-			p.events.Eventf(node, nil, corev1.EventTypeNormal, nodeguard.ReasonUntainted, "Untaint", "Removed the taint %s: %s.", names.TaintNotReady, why)
+			p.events.Eventf(node, nil, corev1.EventTypeNormal, nodeprotection.ReasonUntainted, "Untaint", "Removed the taint %s: %s.", names.TaintNotReady, why)
 		}
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -189,9 +189,9 @@ var _ = Describe("The status", func() {
 
 var _ = It("Node protection's message tells the taints that are there from those that are due", func() {
 	nodes := []corev1.Node{{ObjectMeta: named("", "a")}, {ObjectMeta: named("", "b")}}
-	decision := nodeguard.Decision{Tainted: []string{"a"}, Taint: []nodeguard.Outage{{Node: "a"}}}
+	decision := nodeprotection.Decision{Tainted: []string{"a"}, Taint: []nodeprotection.Outage{{Node: "a"}}}
 	Expect(describeTaints(nodes, decision)).To(Equal("No node is tainted. The controller has yet to taint a, where the plugin is down."))
 	nodes[1].Spec.Taints = []corev1.Taint{{Key: names.TaintNotReady}}
-	decision = nodeguard.Decision{Untaint: []nodeguard.Relief{{Node: "b"}}}
+	decision = nodeprotection.Decision{Untaint: []nodeprotection.Relief{{Node: "b"}}}
 	Expect(describeTaints(nodes, decision)).To(Equal("The taint keeps new pods off b. The controller has yet to take it off b."))
 })

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
@@ -137,7 +137,7 @@ var _ = Describe("Spares", func() {
 		Expect(f.MountPodOf(old).UID).To(Equal(claimed.UID))
 		for _, node := range f.Nodes() {
 			Expect(f.Events(node.Object())).NotTo(ContainElement(And(
-				HaveField("Reason", nodeguard.ReasonTainted), HaveField("LastTimestamp.Time", BeTemporally(">", since.Time)))))
+				HaveField("Reason", nodeprotection.ReasonTainted), HaveField("LastTimestamp.Time", BeTemporally(">", since.Time)))))
 		}
 	})
 

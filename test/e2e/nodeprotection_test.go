@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 )
@@ -26,7 +26,7 @@ func nodesWithTaint(key string) ([]string, error) {
 	err := f.Client.List(context.Background(), &nodes)
 	var tainted []string
 	for _, node := range nodes.Items {
-		if nodeguard.HasTaint(&node, key) {
+		if nodeprotection.HasTaint(&node, key) {
 			tainted = append(tainted, node.Name)
 		}
 	}
@@ -76,8 +76,8 @@ var _ = Describe("Node protection", func() {
 		Expect(f.Client.Delete(ctx, plugin)).To(Succeed())
 		Eventually(func() bool { return framework.IsReady(f.PluginOn(f.Node1)) }).Should(BeTrue())
 		framework.Within(2*time.Second, "the taint's removal", func(g Gomega) { g.Expect(protectedNodes()).To(BeEmpty()) })
-		f.WaitForEvent(f.Node1.Object(), nodeguard.ReasonTainted)
-		f.WaitForEvent(f.Node1.Object(), nodeguard.ReasonUntainted)
+		f.WaitForEvent(f.Node1.Object(), nodeprotection.ReasonTainted)
+		f.WaitForEvent(f.Node1.Object(), nodeprotection.ReasonUntainted)
 		Expect(f.WaitForProgress(reader).Errors).To(BeZero())
 		Expect(f.Restarts(reader)).To(BeZero())
 	})

@@ -25,7 +25,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/mountpod"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/controllers/provisioner"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/admission"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/volumehandles"
@@ -107,7 +107,7 @@ func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		addProbes(ctx, mgr),
 		volumehandles.Index(ctx, mgr.GetFieldIndexer()),
 		mountpod.Setup(ctx, mgr, mountpod.Options{MounterImage: options.MounterImage, OpenShift: options.OpenShift}),
-		nodeguard.Setup(mgr, options.Namespace),
+		nodeprotection.Setup(mgr, options.Namespace),
 		admission.Setup(mgr, admission.Options{Namespace: options.Namespace, Port: options.WebhookPort}),
 		provisioner.Setup(ctx, mgr, provisioner.Options{Namespace: options.Namespace}),
 	)

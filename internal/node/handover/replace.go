@@ -108,12 +108,12 @@ func (s *sweep) swap(t *thread, fd int, old *Mount, tree int, hasNested bool) er
 		}
 		return t.detach(fd)
 	default:
-		return s.stackOnGuard(t, fd, old, tree)
+		return s.stackOnLowest(t, fd, old, tree)
 	}
 }
 
-// stackOnGuard takes off all dead layers but the lowest, so that they never pile up, and mounts tree on that.
-func (s *sweep) stackOnGuard(t *thread, fd int, top *Mount, tree int) error {
+// stackOnLowest takes off all dead layers but the lowest, so that they never pile up, and mounts tree on that.
+func (s *sweep) stackOnLowest(t *thread, fd int, top *Mount, tree int) error {
 	below := top.below()
 	if below == nil {
 		return moveMount(tree, fd, 0)
@@ -124,5 +124,5 @@ func (s *sweep) stackOnGuard(t *thread, fd int, top *Mount, tree int) error {
 	if err := t.detach(fd); err != nil {
 		return err
 	}
-	return t.at(below, func(fd int, now *Mount) error { return s.stackOnGuard(t, fd, now, tree) })
+	return t.at(below, func(fd int, now *Mount) error { return s.stackOnLowest(t, fd, now, tree) })
 }

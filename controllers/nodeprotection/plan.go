@@ -1,6 +1,6 @@
-// Package nodeguard keeps new pods off nodes whose plugin is down, and lifts the start-up taint
+// Package nodeprotection keeps new pods off nodes whose plugin is down, and lifts the start-up taint
 // from nodes that can serve.
-package nodeguard
+package nodeprotection
 
 import (
 	"cmp"
@@ -62,8 +62,8 @@ type Decision struct {
 	// HeldBack names the nodes that are past the grace period, and that stay untainted for the sake of
 	// Limit or because they are the last that takes ordinary pods.
 	HeldBack []string
-	// Guarded counts the Ready nodes that should run the plugin, of which at most Limit are tainted.
-	Guarded, Limit int
+	// Protected counts the Ready nodes that should run the plugin, of which at most Limit are tainted.
+	Protected, Limit int
 	// DownSince is for the next call of Plan.
 	DownSince map[string]time.Time
 	// Recheck is the time until the next grace period ends, or zero.
@@ -92,7 +92,7 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 			decision.Started = append(decision.Started, node.Name)
 		}
 		if relief == "" {
-			decision.Guarded++
+			decision.Protected++
 			if takesOrdinaryPods(node) {
 				open.Insert(node.Name)
 			}
@@ -117,7 +117,7 @@ func Plan(snapshot Snapshot, downSince map[string]time.Time, now time.Time) Deci
 			decision.Recheck = left
 		}
 	}
-	decision.Limit = limit(spec.NodeProtection.MaxTainted, decision.Guarded)
+	decision.Limit = limit(spec.NodeProtection.MaxTainted, decision.Protected)
 	decision.ration(tainted, due, open)
 	return decision
 }
@@ -140,7 +140,7 @@ func (d *Decision) ration(tainted, due []Outage, open sets.Set[string]) {
 		var obstacle string
 		switch {
 		case len(d.Tainted) >= d.Limit:
-			obstacle = fmt.Sprintf("at most %d of %d nodes may be tainted", d.Limit, d.Guarded)
+			obstacle = fmt.Sprintf("at most %d of %d nodes may be tainted", d.Limit, d.Protected)
 		case open.Len() == 1 && open.Has(outage.Node):
 			obstacle = "it is the last node that takes ordinary pods"
 		default:

@@ -1,4 +1,4 @@
-package nodeguard_test
+package nodeprotection_test
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
@@ -29,7 +29,7 @@ var (
 	k8s    sim.Cluster
 )
 
-func TestNodeGuard(t *testing.T) {
+func TestNodeProtection(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
@@ -80,7 +80,7 @@ var _ = Describe("Node protection", func() {
 			GracePeriod: &metav1.Duration{Duration: 200 * time.Millisecond},
 		}})
 		controller = sim.StartManager(server.Config, func(_ context.Context, mgr manager.Manager) error {
-			return nodeguard.Setup(mgr, names.DefaultNamespace)
+			return nodeprotection.Setup(mgr, names.DefaultNamespace)
 		})
 	})
 
@@ -96,7 +96,7 @@ var _ = Describe("Node protection", func() {
 		k8s.Add(sim.CSINode("sick"))
 		Eventually(nodesWith(ourTaint)).Should(BeEmpty())
 		Eventually(k8s.Events).WithArguments(sick).Should(ConsistOf(
-			And(HavePrefix(nodeguard.ReasonTainted), ContainSubstring("not registered")), HavePrefix(nodeguard.ReasonUntainted)))
+			And(HavePrefix(nodeprotection.ReasonTainted), ContainSubstring("not registered")), HavePrefix(nodeprotection.ReasonUntainted)))
 	})
 
 	It("holds the limit when every plugin is down, and lifts all taints when it is turned off", func() {
@@ -141,7 +141,7 @@ var _ = Describe("Node protection", func() {
 	It("keeps a taint that another writer adds between its read and its write", func(ctx SpecContext) {
 		node := sim.Node("node", startupTaint)
 		k8s.Add(node)
-		tainter := nodeguard.Tainter{Live: k8s, Writer: interferingWriter{k8s, sync.OnceFunc(func() {
+		tainter := nodeprotection.Tainter{Live: k8s, Writer: interferingWriter{k8s, sync.OnceFunc(func() {
 			k8s.Edit(node, func() { node.Spec.Taints = append(node.Spec.Taints, foreign("theirs")) })
 		})}}
 		Expect(tainter.Remove(ctx, "node", startupTaint.Key)).To(BeTrue())

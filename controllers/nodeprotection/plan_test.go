@@ -1,4 +1,4 @@
-package nodeguard_test
+package nodeprotection_test
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
-	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeguard"
+	"github.com/mountpoint-operator/mountpoint-operator/controllers/nodeprotection"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
 )
@@ -23,9 +23,9 @@ var (
 
 var _ = Describe("Plan", func() {
 	start := time.Now()
-	var s nodeguard.Snapshot
+	var s nodeprotection.Snapshot
 	healthyNodes := func(count int) {
-		s = nodeguard.Snapshot{
+		s = nodeprotection.Snapshot{
 			Cluster: &v1alpha1.MountpointCluster{Spec: v1alpha1.MountpointClusterSpec{DriverName: sim.DriverName}},
 			Plugin:  &sim.PluginDaemonSet().Spec.Template.Spec,
 		}
@@ -36,8 +36,8 @@ var _ = Describe("Plan", func() {
 			s.Nodes, s.CSINodes, s.PluginPods = append(s.Nodes, *sim.Node(name)), append(s.CSINodes, *sim.CSINode(name)), append(s.PluginPods, *pod)
 		}
 	}
-	after := func(elapsed time.Duration) nodeguard.Decision {
-		return nodeguard.Plan(s, nodeguard.Plan(s, nil, start).DownSince, start.Add(elapsed))
+	after := func(elapsed time.Duration) nodeprotection.Decision {
+		return nodeprotection.Plan(s, nodeprotection.Plan(s, nil, start).DownSince, start.Add(elapsed))
 	}
 	limitNamespace := func() {
 		s.Cluster.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionNamespaceLimitsNodes, Status: metav1.ConditionTrue}}
@@ -69,10 +69,10 @@ var _ = Describe("Plan", func() {
 
 	It("starts the grace period again after a recovery, so that two rollouts do not add up", func() {
 		pods := s.PluginPods
-		var decision nodeguard.Decision
+		var decision nodeprotection.Decision
 		for i := range 10 {
 			s.PluginPods = pods[i%2:]
-			decision = nodeguard.Plan(s, decision.DownSince, start.Add(time.Duration(i)*20*time.Second))
+			decision = nodeprotection.Plan(s, decision.DownSince, start.Add(time.Duration(i)*20*time.Second))
 			Expect(decision.Taint).To(BeEmpty())
 		}
 	})
@@ -122,7 +122,7 @@ var _ = Describe("Plan", func() {
 		s.PluginPods = s.PluginPods[2:]
 		s.Nodes[0].Spec.Taints, s.Nodes[3].Spec.Taints = []corev1.Taint{ourTaint}, []corev1.Taint{startupTaint}
 		exempt()
-		Expect(after(time.Hour)).To(And(HaveField("Untaint", ConsistOf(HaveField("Node", "n0"))), HaveField("Guarded", guarded),
+		Expect(after(time.Hour)).To(And(HaveField("Untaint", ConsistOf(HaveField("Node", "n0"))), HaveField("Protected", guarded),
 			HaveField("Tainted", Not(ContainElement("n0"))), HaveField("Started", ConsistOf("n3"))))
 	},
 		Entry("that is not Ready", func() { s.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, 3),

@@ -1,4 +1,4 @@
-package nodeguard
+package nodeprotection
 
 import (
 	"context"
