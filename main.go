@@ -8,12 +8,10 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/cli"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/command"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/controller"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/install"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/node"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/operator"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/install/helmhook"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/install/uninstall"
 )
 
 func main() {
@@ -24,7 +22,7 @@ func main() {
 		certgen.Command(),
 		node.Command(),
 		mounter.Command(),
-		helmhook.Command(),
+		install.PrepareCommand(),
 
 		// Commands for people.
 		cli.StatusCommand(),
@@ -32,7 +30,7 @@ func main() {
 		cli.LogsCommand(),
 		cli.GatherCommand(),
 		cli.VersionCommand(),
-		manifests.Command(),
-		uninstall.Command(),
+		install.ManifestsCommand(),
+		install.UninstallCommand(),
 	))
 }

@@ -165,12 +165,12 @@ func gracePeriod(spec *v1alpha1.MountpointClusterSpec) time.Duration {
 	return defaultGracePeriod
 }
 
-func limit(maxTainted *intstr.IntOrString, guarded int) int {
-	allowed, err := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(maxTainted, intstr.FromString(defaultMaxTainted)), guarded, true)
+func limit(maxTainted *intstr.IntOrString, protected int) int {
+	allowed, err := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(maxTainted, intstr.FromString(defaultMaxTainted)), protected, true)
 	if err != nil {
 		return 0 // The schema refuses such a value, and no taint is the safe reading of it.
 	}
-	return max(0, min(allowed, guarded-1))
+	return max(0, min(allowed, protected-1))
 }
 
 // newExemption returns a function that says why a node is neither tainted nor counted, if so.

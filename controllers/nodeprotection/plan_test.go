@@ -118,11 +118,11 @@ var _ = Describe("Plan", func() {
 		Expect(after(0).Untaint).To(ConsistOf(HaveField("Node", "n3")))
 	})
 
-	DescribeTable("neither taints nor counts a node, and lifts its taint", func(exempt func(), guarded int) {
+	DescribeTable("neither taints nor counts a node, and lifts its taint", func(exempt func(), protected int) {
 		s.PluginPods = s.PluginPods[2:]
 		s.Nodes[0].Spec.Taints, s.Nodes[3].Spec.Taints = []corev1.Taint{ourTaint}, []corev1.Taint{startupTaint}
 		exempt()
-		Expect(after(time.Hour)).To(And(HaveField("Untaint", ConsistOf(HaveField("Node", "n0"))), HaveField("Protected", guarded),
+		Expect(after(time.Hour)).To(And(HaveField("Untaint", ConsistOf(HaveField("Node", "n0"))), HaveField("Protected", protected),
 			HaveField("Tainted", Not(ContainElement("n0"))), HaveField("Started", ConsistOf("n3"))))
 	},
 		Entry("that is not Ready", func() { s.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, 3),

@@ -9,8 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
 
-	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/install/uninstall"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/install"
 )
 
 func TestCommand(t *testing.T) {
@@ -53,7 +52,7 @@ var _ = Describe("The binary", func() {
 
 	DescribeTable("exits 2 for a flag's wrong value", func(message string, args ...string) {
 		var stdout, stderr strings.Builder
-		Expect(run(append([]string{"mountpoint-operator"}, args...), &stdout, &stderr, []*cobra.Command{manifests.Command(), uninstall.Command()})).To(Equal(2))
+		Expect(run(append([]string{"mountpoint-operator"}, args...), &stdout, &stderr, []*cobra.Command{install.ManifestsCommand(), install.UninstallCommand()})).To(Equal(2))
 		Expect(stderr.String()).To(ContainSubstring(message))
 	},
 		Entry("of manifests", "--image", "manifests"),

@@ -33,7 +33,8 @@ type Options struct {
 	DriverName string
 }
 
-func (o Options) validate() error {
+// Validate returns an error that names the first flag with a wrong value.
+func (o Options) Validate() error {
 	if o.Image == "" || strings.ContainsFunc(o.Image, unicode.IsSpace) {
 		return fmt.Errorf("%q is not an image; give the operator's image with --image, such as registry.example.com/mountpoint-operator:v1", o.Image)
 	}
@@ -76,7 +77,7 @@ func Render(options Options) ([]byte, error) {
 
 // Objects returns all of the installation but the CRDs, in the order in which it can be applied.
 func Objects(options Options) ([]client.Object, error) {
-	if err := options.validate(); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	var all []client.Object

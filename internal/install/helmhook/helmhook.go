@@ -10,12 +10,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/yaml"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
@@ -24,30 +22,8 @@ import (
 
 const enforceLabel = "pod-security.kubernetes.io/enforce"
 
-// Command returns the command "prepare".
-func Command() *cobra.Command {
-	var crds, namespace string
-	command := &cobra.Command{Use: "prepare --crds DIR", Short: "Update the CRDs and label the namespace, as Helm's hook", Args: cobra.NoArgs, Hidden: true}
-	command.Flags().StringVar(&crds, "crds", "", "a folder with the CRDs to apply")
-	command.Flags().StringVar(&namespace, "label-namespace", "", "a namespace to label as privileged, unless it has a Pod Security level")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		restConfig, err := config.GetConfig()
-		if err != nil {
-			return err
-		}
-		c, err := client.New(restConfig, client.Options{})
-		if err != nil {
-			return err
-		}
-		if err := applyCRDs(command.Context(), c, crds, command.OutOrStdout()); err != nil || namespace == "" {
-			return err
-		}
-		return labelNamespace(command.Context(), c, namespace, command.OutOrStdout())
-	}
-	return command
-}
-
-func applyCRDs(ctx context.Context, c client.Client, dir string, out io.Writer) error {
+// ApplyCRDs applies each .yaml file in dir.
+func ApplyCRDs(ctx context.Context, c client.Client, dir string, out io.Writer) error {
 	paths, err := filepath.Glob(filepath.Join(dir, "*.yaml"))
 	if err != nil || len(paths) == 0 {
 		return fmt.Errorf("--crds %q holds no .yaml file", dir)
@@ -70,8 +46,8 @@ func applyCRDs(ctx context.Context, c client.Client, dir string, out io.Writer) 
 	return nil
 }
 
-// labelNamespace adds the labels and annotations of config/'s namespace. It changes none that is there.
-func labelNamespace(ctx context.Context, c client.Client, name string, out io.Writer) error {
+// LabelNamespace adds the labels and annotations of config/'s namespace. It changes none that is there.
+func LabelNamespace(ctx context.Context, c client.Client, name string, out io.Writer) error {
 	namespace := &corev1.Namespace{}
 	if err := c.Get(ctx, client.ObjectKey{Name: name}, namespace); err != nil {
 		return fmt.Errorf("reading the namespace: %w", err)

@@ -18,9 +18,9 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
-func TestPrepare(t *testing.T) {
+func TestHelmHook(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "Prepare")
+	RunSpecs(t, "Helm hook")
 }
 
 var admin client.Client
@@ -35,7 +35,7 @@ var _ = Describe("Applying CRDs", func() {
 		dir := GinkgoT().TempDir()
 		Expect(os.WriteFile(filepath.Join(dir, file), []byte(strings.Replace(string(content), "inlineVolumes:", "newField:", 1)), 0o600)).To(Succeed())
 
-		Expect(applyCRDs(ctx, admin, dir, io.Discard)).To(Succeed())
+		Expect(ApplyCRDs(ctx, admin, dir, io.Discard)).To(Succeed())
 
 		var crd apiextensionsv1.CustomResourceDefinition
 		Expect(admin.Get(ctx, client.ObjectKey{Name: "mountpointclusters.mountpoint-operator.io"}, &crd)).To(Succeed())
@@ -43,7 +43,7 @@ var _ = Describe("Applying CRDs", func() {
 	})
 
 	It("fails when there is none", func(ctx context.Context) {
-		Expect(applyCRDs(ctx, admin, GinkgoT().TempDir(), io.Discard)).To(MatchError(ContainSubstring("holds no .yaml file")))
+		Expect(ApplyCRDs(ctx, admin, GinkgoT().TempDir(), io.Discard)).To(MatchError(ContainSubstring("holds no .yaml file")))
 	})
 })
 
@@ -51,7 +51,7 @@ var _ = DescribeTable("Labelling a namespace", func(ctx context.Context, before,
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "release-", Labels: before}}
 	Expect(admin.Create(ctx, namespace)).To(Succeed())
 
-	Expect(labelNamespace(ctx, admin, namespace.Name, io.Discard)).To(Succeed())
+	Expect(LabelNamespace(ctx, admin, namespace.Name, io.Discard)).To(Succeed())
 
 	Expect(admin.Get(ctx, client.ObjectKeyFromObject(namespace), namespace)).To(Succeed())
 	delete(namespace.Labels, corev1.LabelMetadataName)
@@ -70,7 +70,7 @@ var _ = DescribeTable("Opening a namespace to all of OpenShift's nodes", func(ct
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "release-", Annotations: before}}
 	Expect(admin.Create(ctx, namespace)).To(Succeed())
 
-	Expect(labelNamespace(ctx, admin, namespace.Name, io.Discard)).To(Succeed())
+	Expect(LabelNamespace(ctx, admin, namespace.Name, io.Discard)).To(Succeed())
 
 	Expect(admin.Get(ctx, client.ObjectKeyFromObject(namespace), namespace)).To(Succeed())
 	Expect(namespace.Annotations).To(HaveKeyWithValue("openshift.io/node-selector", selector))

@@ -1,4 +1,4 @@
-package manifests_test
+package install_test
 
 import (
 	"bytes"
@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/mountpoint-operator/mountpoint-operator/config"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cmd/install"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -24,7 +24,7 @@ func TestManifests(t *testing.T) {
 }
 
 func run(args ...string) (string, error) {
-	command, out := manifests.Command(), &bytes.Buffer{}
+	command, out := install.ManifestsCommand(), &bytes.Buffer{}
 	command.SilenceUsage, command.SilenceErrors = true, true
 	command.SetArgs(append([]string{}, args...))
 	command.SetOut(out)

@@ -1,22 +1,24 @@
-package manifests
+// Package install has the subcommands that put the operator in and take it out.
+package install
 
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/install/manifests"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
-// Command returns the command "manifests".
-func Command() *cobra.Command {
-	var options Options
+// ManifestsCommand returns the command "manifests".
+func ManifestsCommand() *cobra.Command {
+	var options manifests.Options
 	command := &cobra.Command{
 		Use:     "manifests --image IMAGE",
 		Short:   "Print the manifests that install the operator",
 		Example: "  " + names.Binary + " manifests --image registry.example.com/mountpoint-operator:v1 | kubectl apply --server-side -f -",
 		Args:    cobra.NoArgs,
-		PreRunE: func(*cobra.Command, []string) error { return options.validate() },
+		PreRunE: func(*cobra.Command, []string) error { return options.Validate() },
 		RunE: func(command *cobra.Command, _ []string) error {
-			rendered, err := Render(options)
+			rendered, err := manifests.Render(options)
 			if err != nil {
 				return err
 			}
