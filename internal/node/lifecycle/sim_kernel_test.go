@@ -1,0 +1,130 @@
+package lifecycle
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
+)
+
+// simConn is a FUSE connection.
+type simConn struct {
+	source   handover.Source
+	readOnly bool
+	// pod is the mount pod whose engine serves it, from when that has started.
+	pod           *simPod
+	dead, removed bool
+	// uploading is true while the kernel waits for the engine to store a file that was closed at stuckSince.
+	uploading  bool
+	stuckSince time.Time
+}
+
+func (c *simConn) end() {
+	if c.dead = true; c.pod != nil && c.pod.conn == c {
+		c.pod.endEngine("its connection ended")
+	}
+}
+
+func (c *simConn) answers() bool { return !c.dead && c.pod != nil && !c.pod.frozen }
+
+func (s *sim) conn(source handover.Source) *simConn {
+	for _, c := range s.conns {
+		if c.source == source {
+			return c
+		}
+	}
+	return &simConn{dead: true}
+}
+
+type simKernel struct{ *sim }
+
+func (k simKernel) Mount(source handover.Source, readOnly bool) (*os.File, uint64, error) {
+	k.must(!slices.ContainsFunc(k.conns, func(c *simConn) bool { return c.source == source && !c.removed }), "a connection's name is used twice")
+	k.must(readOnly || !k.source.ReadOnly, "a read-only volume has a writable connection")
+	k.conns = append([]*simConn{{source: source, readOnly: readOnly}}, k.conns...)
+	return nil, uint64(len(k.conns)), nil
+}
+
+func (k simKernel) device(number uint64) *simConn { return k.conns[len(k.conns)-int(number)] }
+
+func (k simKernel) Abort(source handover.Source) error {
+	c := k.conn(source)
+	if !c.dead && c.pod != nil && !c.pod.discarded {
+		for _, w := range k.workloads {
+			k.must(w.conn != c && w.open != c || w.deadline != nil, "a connection is ended under a workload")
+		}
+		k.must(!c.uploading || k.now().Sub(c.stuckSince) >= stallTimeout, "an upload is cut off before its deadline")
+		if c.uploading {
+			k.doomed = append(k.doomed, 0)
+		}
+	}
+	c.removed = true
+	c.end()
+	return nil
+}
+
+func (simKernel) Forget() error { return nil }
+
+func (k simKernel) Probe(source handover.Source) bool {
+	c := k.conn(source)
+	if !c.dead && !c.answers() {
+		panic(blocked{})
+	}
+	return !c.dead
+}
+
+func (k simKernel) Waiting(device uint64) (int, error) {
+	switch c := k.device(device); {
+	case c.removed:
+		return 0, os.ErrNotExist
+	case !c.dead && c.uploading:
+		return 1, nil
+	}
+	return 0, nil
+}
+
+func (k simKernel) InUse(device uint64) (bool, error) {
+	return slices.ContainsFunc(k.workloads, func(w *simWorkload) bool { return w.open == k.device(device) }), nil
+}
+
+func (k simKernel) workloadAt(path string) *simWorkload {
+	for _, w := range k.workloads {
+		if w.path() == path {
+			return w
+		}
+	}
+	return &simWorkload{}
+}
+
+func (k simKernel) Bind(source handover.Source, path string, readOnly bool) error {
+	w := k.workloadAt(path)
+	k.must(readOnly || !w.readOnly && !k.source.ReadOnly, "a read-only target is writable")
+	w.conn = k.conn(source)
+	return nil
+}
+
+func (k simKernel) Bound(path string) (bool, error) { return k.workloadAt(path).conn != nil, nil }
+
+func (k simKernel) Unbind(path string) error {
+	k.workloadAt(path).conn = nil
+	return nil
+}
+
+func (simKernel) FreeSubPaths(types.UID, string) error { return nil }
+
+func (k simKernel) Sweep(plan handover.Plan, _ time.Time) (result SweepResult, err error) {
+	if !k.Probe(plan.Current) {
+		return result, errors.New("the engine ended meanwhile")
+	}
+	for _, w := range k.workloads {
+		if w.conn != nil && plan.Current.Replaces(w.conn.source) {
+			result.Outcomes = append(result.Outcomes, handover.Outcome{Old: w.conn.source, Pod: w.uid})
+			w.conn = k.conn(plan.Current)
+		}
+	}
+	return result, nil
+}
