@@ -32,7 +32,7 @@ func (m *mounter) mayShutDown() bool {
 	if !m.current.running() {
 		return true
 	}
-	uploads, err := m.current.readUploads()
+	uploads, err := m.current.readUploads(m.current.engine.Load())
 	if m.last.moved.IsZero() || err == nil && uploads.Progress != m.last.progress {
 		m.last = lastUploads{progress: uploads.Progress, moved: time.Now()}
 		return false

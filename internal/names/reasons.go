@@ -11,6 +11,7 @@ const (
 	ReasonRepairImpossible   = "RepairImpossible"
 	ReasonEngineCrashLoop    = "EngineCrashLoop"
 	ReasonEngineUnresponsive = "EngineUnresponsive"
+	ReasonEngineUntested     = "EngineUntested"
 	ReasonUploadsLost        = "UploadsLost"
 	ReasonUploadsPending     = "UploadsPending"
 	ReasonOperationRefused   = "OperationRefused"

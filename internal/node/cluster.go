@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
@@ -44,9 +45,13 @@ func (c *cluster) Credentials(source v1alpha1.MountSource, request credentials.R
 	return c.plugin.credentials.Resolve(source, request)
 }
 
-func (c *cluster) Tell(w v1alpha1.Workload, kind, reason, message string) {
+func (c *cluster) Tell(news lifecycle.News) {
+	w, kind := news.Workload, corev1.EventTypeWarning
+	if news.Reason == names.ReasonMountMoved {
+		kind = corev1.EventTypeNormal
+	}
 	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: w.Namespace, Name: w.Name, UID: w.UID}
-	c.plugin.events.Event(pod, kind, reason, message)
+	c.plugin.events.AnnotatedEventf(pod, news.Problem.Annotations(news.Volume), kind, news.Reason, "%s", news.Problem.Error())
 }
 
 func (c *cluster) Count(counter lifecycle.Counter) { c.plugin.metrics.counters[counter].Inc() }

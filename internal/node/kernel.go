@@ -5,27 +5,55 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/emptydirs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 
 // kernel is the lifecycle.Kernel of one mount.
-type kernel struct{ plugin *Plugin }
+type kernel struct {
+	plugin *Plugin
+	// emptyDirs is nil unless there is a connection that takes writes. keep makes it.
+	emptyDirs atomic.Pointer[emptydirs.Keeper]
+	keep      func() *emptydirs.Keeper
+}
+
+func (k *kernel) keepDirs() {
+	if k.emptyDirs.Load() == nil {
+		k.emptyDirs.Store(k.keep())
+	}
+}
+
+// followDirs makes the earlier connection's empty directories on this one. It waits only if there is an earlier one.
+func (k *kernel) followDirs(source handover.Source) {
+	if keeper := k.emptyDirs.Load(); keeper != nil {
+		keeper.Follow(source, k.dir(source))
+	}
+}
 
 func (k *kernel) dir(source handover.Source) string { return k.plugin.dirs.connection(source) }
 
 func (k *kernel) Mount(source handover.Source, readOnly bool) (*os.File, uint64, error) {
+	if !readOnly {
+		k.keepDirs()
+	}
 	return fuse.Mount(source.String(), k.dir(source), readOnly)
 }
 
 func (k *kernel) Abort(source handover.Source) error { return fuse.Abort(k.dir(source)) }
 
-func (k *kernel) Forget() {}
+func (k *kernel) Forget() error {
+	if keeper := k.emptyDirs.Swap(nil); keeper != nil {
+		return keeper.Close()
+	}
+	return nil
+}
 
 func (k *kernel) Probe(source handover.Source) bool { return !fuse.IsDead(fuse.Probe(k.dir(source))) }
 
@@ -34,6 +62,9 @@ func (k *kernel) Waiting(device uint64) (int, error) { return fuse.Waiting(devic
 func (k *kernel) InUse(device uint64) (bool, error) { return k.plugin.host.InUse(device) }
 
 func (k *kernel) Bind(source handover.Source, path string, readOnly bool) error {
+	if source.Generation == 1 {
+		k.followDirs(source) // A sweep does that for each later connection.
+	}
 	if err := fuse.Bind(k.dir(source), path, readOnly); err != nil {
 		return errors.Join(err, fuse.Remove(path))
 	}
@@ -59,6 +90,7 @@ func (k *kernel) FreeSubPaths(pod types.UID, volumeName string) error {
 }
 
 func (k *kernel) Sweep(plan handover.Plan, since time.Time) (lifecycle.SweepResult, error) {
+	k.followDirs(plan.Current)
 	plan.Dir, plan.DirOf = k.dir(plan.Current), k.plugin.mounts.dirOf
 	snapshot, err := k.plugin.host.Scan(since)
 	if err != nil {

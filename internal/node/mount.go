@@ -2,10 +2,12 @@ package node
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"k8s.io/utils/clock"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/emptydirs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
 
@@ -17,8 +19,14 @@ func (p *Plugin) runMount(ctx context.Context, mount lifecycle.Mount, e *entry) 
 	name := mount.Name()
 	log := p.log.WithValues("mount", name)
 	post := func(event lifecycle.Event) { p.mounts.deliver(e, event) }
+	k := &kernel{plugin: p, keep: func() *emptydirs.Keeper {
+		return p.emptyDirs.Keep(filepath.Join(p.dirs.state, name+".dirs"), func() { post(lifecycle.SweepNow{}) }, log)
+	}}
+	if mount.Writable() {
+		k.keepDirs()
+	}
 	loop := lifecycle.NewLoop(lifecycle.World{
-		Kernel:   &kernel{plugin: p},
+		Kernel:   k,
 		Mounters: newLinks(ctx, p, post),
 		Cluster:  &cluster{plugin: p, ctx: ctx, name: name, status: newStatusWriter(ctx, p.api.client, log, e.rouse)},
 		Keeper:   keeper{plugin: p, name: name, entry: e},

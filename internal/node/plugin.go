@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/emptydirs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
@@ -34,6 +35,7 @@ type Plugin struct {
 	api         *API
 	events      record.EventRecorder
 	host        *handover.Host
+	emptyDirs   *emptydirs.Watcher
 	credentials *credentials.Resolver
 	dirs        dirs
 	mounts      *registry
@@ -61,7 +63,10 @@ func New(config Config, api *API, events record.EventRecorder, host *handover.Ho
 }
 
 // Run serves until ctx ends. Mounts outlive it. If there are none, it leaves nothing on the node.
-func (p *Plugin) Run(ctx context.Context) error {
+func (p *Plugin) Run(ctx context.Context) (err error) {
+	if p.emptyDirs, err = emptydirs.NewWatcher(); err != nil {
+		return err
+	}
 	if err := p.dirs.prepare(); err != nil {
 		return fmt.Errorf("preparing the plugin's directory: %w; check spec.node.kubeletDir", err)
 	}
@@ -80,7 +85,7 @@ func (p *Plugin) Run(ctx context.Context) error {
 			stopServing()
 		}
 	})
-	err := p.serve(serving)
+	err = p.serve(serving)
 	stopServing()
 	group.Wait()
 	if inUse := p.mounts.stop(); inUse || err != nil {

@@ -115,6 +115,12 @@ type Exit struct {
 	LastLines []string `json:"lastLines,omitempty"`
 }
 
+// The cause of an out-of-memory kill has OOMKilled in it, as in a pod's status. A mounter ends it with FixOutOfMemory.
+const (
+	OOMKilled      = "OOMKilled"
+	FixOutOfMemory = "raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
+)
+
 // Uploads describes data on its way to the store. It is read when the plugin asks, and when the engine ends.
 type Uploads struct {
 	// Pending counts files that the engine has accepted and not stored, beyond the requests that

@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
 const usageExitCode = 2
@@ -19,7 +21,7 @@ func (e *Engine) describeEnd(oomKilled bool) string {
 	case status.Signaled() && e.killedFor != "":
 		return e.Program + " " + e.killedFor
 	case status.Signal() == syscall.SIGKILL && oomKilled:
-		return e.Program + " ran out of memory (OOMKilled); raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
+		return fmt.Sprintf("%s ran out of memory (%s); %s", e.Program, protocol.OOMKilled, protocol.FixOutOfMemory)
 	case status.Signaled():
 		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.Program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -68,7 +67,7 @@ func (a abort) perform(l *Loop) Event {
 type forgetMount struct{}
 
 func (forgetMount) perform(l *Loop) Event {
-	l.Kernel.Forget()
+	l.logError(l.Kernel.Forget(), "Cannot erase what was kept for the next connection")
 	return nil
 }
 
@@ -167,19 +166,8 @@ func (a reply) perform(*Loop) Event {
 	return nil
 }
 
-// tell sends an event to a workload. It is a warning unless normal is true.
-type tell struct {
-	workload        v1alpha1.Workload
-	normal          bool
-	reason, message string
-}
-
-func (a tell) perform(l *Loop) Event {
-	kind := corev1.EventTypeWarning
-	if a.normal {
-		kind = corev1.EventTypeNormal
-	}
-	l.Cluster.Tell(a.workload, kind, a.reason, a.message)
+func (n News) perform(l *Loop) Event {
+	l.Cluster.Tell(n)
 	return nil
 }
 

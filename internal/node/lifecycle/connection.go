@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -208,5 +209,6 @@ func (d *decision) forget(c *connection) {
 func (d *decision) noteFailure(exit protocol.Exit) {
 	d.lastFailure = &v1alpha1.EngineFailure{
 		Time: metav1.NewTime(d.now).Rfc3339Copy(), Cause: cmp.Or(exit.Cause, "the mount pod's container ended"), LastLines: exit.LastLines,
+		OutOfMemory: strings.Contains(exit.Cause, protocol.OOMKilled),
 	}
 }

@@ -118,12 +118,10 @@ func (d *decision) unmount() {
 	if !d.idle() || !d.drained() {
 		return
 	}
-	if len(d.connections) > 0 {
-		for _, c := range slices.Clone(d.connections) {
-			d.end(c)
-		}
-		d.do(forgetMount{})
+	for _, c := range slices.Clone(d.connections) {
+		d.end(c)
 	}
+	d.do(forgetMount{})
 	d.connections, d.credentials, d.handover, d.nested = nil, nil, nil, nil
 	d.sweeps, d.starts = sweepState{}, startState{}
 }

@@ -152,6 +152,9 @@ func (m *Mount) restoreConnection(r *connectionRecord, state connState) {
 // Name returns the S3Mount's name.
 func (m *Mount) Name() string { return m.name }
 
+// Writable reports whether the mount has a connection that takes writes.
+func (m *Mount) Writable() bool { return len(m.connections) > 0 && !m.readOnly }
+
 // Connections returns the names of the mount's connections.
 func (m *Mount) Connections() []handover.Source {
 	var all []handover.Source

@@ -112,7 +112,7 @@ func (d *decision) report() v1alpha1.S3MountStatus {
 		Losses: lastLosses(slices.Concat(shown.Losses, d.losses)),
 	}
 	if trouble.Reason != "" {
-		status.Message = d.sentence(trouble.Error())
+		status.Message, status.Fix = d.sentence(trouble.Error()), trouble.Fix
 	}
 	if d.credentials != nil {
 		status.Identity = d.credentials.Description

@@ -11,6 +11,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
 const (
@@ -130,7 +131,7 @@ func (d *decision) finishSweep(c *connection, result SweepResult) {
 	for _, o := range result.Outcomes {
 		if o.Err != nil {
 			stuck = append(stuck, d.trackStuck(c, o))
-		} else if w := d.listed(o.Pod); w != nil && o.Old == c.source {
+		} else if w := d.listed(o.Pod); w != nil && o.Old == c.source && !o.SubPath {
 			d.tell(*w, problem.New(names.ReasonMountRepaired,
 				"was repaired at %q in container %q: a volume mounted inside it had dropped off, as happens when its mount point cannot be looked up in the store", o.Path, o.Container))
 		}
@@ -218,16 +219,23 @@ type handedOver struct {
 }
 
 func (e handedOver) apply(d *decision) {
+	// The mounter, the kubelet and the controller all name that kill by Kubernetes' word for it.
+	outOfMemory := strings.Contains(e.cause.Text, protocol.OOMKilled)
+	reason := names.ReasonMountRepaired
+	p := problem.New(reason, "was repaired: %s", e.cause.Text).WithFix(problem.User, "files that were open must be opened again")
+	switch {
+	case !e.cause.Repair:
+		reason = names.ReasonMountMoved
+		p = problem.New(reason, "was moved to mount pod %s: %s; files that were open finish on the old one", e.podName, e.cause.Text)
+	case outOfMemory:
+		p = problem.New(names.ReasonEngineOutOfMemory, "%s; %s", strings.TrimSuffix(p.Cause, "; "+protocol.FixOutOfMemory), p.Fix).
+			WithFix(problem.Admin, protocol.FixOutOfMemory)
+	}
 	for _, w := range e.audience {
-		if e.cause.Repair {
-			d.tell(w, problem.New(names.ReasonMountRepaired, "was repaired: %s", e.cause.Text).WithFix(problem.User, "files that were open must be opened again"))
-		} else {
-			d.do(tell{workload: w, reason: names.ReasonMountMoved, normal: true,
-				message: d.sentence("was moved to mount pod " + e.podName + ": " + e.cause.Text + "; files that were open finish on the old one")})
-		}
+		d.tellAs(reason, w, p)
 	}
 	if e.cause.Repair && e.failure != nil && e.failure == d.lastFailure {
 		d.lastFailure = e.failure.DeepCopy()
-		d.lastFailure.Cause = e.cause.Text
+		d.lastFailure.Cause, d.lastFailure.OutOfMemory = e.cause.Text, outOfMemory
 	}
 }

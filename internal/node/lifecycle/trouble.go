@@ -24,7 +24,9 @@ func (m *Mount) sentence(predicate string) string {
 }
 
 func cannotMount(err error) problem.Problem {
-	return problem.New(names.ReasonMountFailed, "cannot be mounted: %v", err)
+	p := problem.From(err, names.ReasonMountFailed)
+	p.Reason, p.Cause = names.ReasonMountFailed, "cannot be mounted: "+p.Cause
+	return p
 }
 
 // trouble returns the worst thing that is wrong with the mount, or the zero value.
@@ -147,8 +149,11 @@ func lastLosses(losses []v1alpha1.Loss) []v1alpha1.Loss {
 	return losses[max(0, len(losses)-v1alpha1.MaxLosses):]
 }
 
-func (d *decision) tell(w v1alpha1.Workload, p problem.Problem) {
-	d.do(tell{workload: w, reason: p.Reason, message: d.sentence(p.Error())})
+func (d *decision) tell(w v1alpha1.Workload, p problem.Problem) { d.tellAs(p.Reason, w, p) }
+
+func (d *decision) tellAs(reason string, w v1alpha1.Workload, p problem.Problem) {
+	p.Cause = d.sentence(p.Cause)
+	d.do(News{Workload: w, Volume: d.source.VolumeName, Reason: reason, Problem: p})
 }
 
 // warn tells every workload of the mount, or else the last one that it had.

@@ -11,6 +11,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
@@ -33,7 +34,7 @@ type Kernel interface {
 	// Abort ends a connection wherever it is mounted.
 	Abort(source handover.Source) error
 	// Forget drops what is kept from one connection to the next, as the last one has ended.
-	Forget()
+	Forget() error
 	// Probe waits until the engine has answered, and returns false if the connection has ended.
 	Probe(source handover.Source) bool
 	// Waiting counts the requests that the engine has not answered.
@@ -72,10 +73,19 @@ type Cluster interface {
 	// is what makes the list of published workloads a claim.
 	Report(object *v1alpha1.S3Mount, status v1alpha1.S3MountStatus)
 	Credentials(source v1alpha1.MountSource, request credentials.Request) (protocol.Credentials, error)
-	Tell(workload v1alpha1.Workload, kind, reason, message string)
+	Tell(news News)
 	Count(counter Counter)
 	// Fate says why a mount pod's container has ended since the given time.
 	Fate(podName string, since time.Time) string
+}
+
+// News is an event on a workload.
+type News struct {
+	Workload v1alpha1.Workload
+	Volume   string
+	// Reason is the event's. The problem's own may say more.
+	Reason  string
+	Problem problem.Problem
 }
 
 // Keeper keeps a mount for the next plugin, and shows it to the rest of this one.
