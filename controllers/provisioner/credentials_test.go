@@ -20,7 +20,7 @@ var _ = Describe("The provisioner's credentials", func() {
 	var bucket, secretName string
 	var perTenant *storagev1.StorageClass
 	BeforeEach(func() {
-		bucket, secretName = store.NewBucket(), unique("keys")
+		bucket, secretName = server.NewBucket(), unique("keys")
 		perTenant = newClass(params{
 			"bucket":                                  bucket,
 			class.ParameterProvisionerSecretName:      secretName,
@@ -37,16 +37,16 @@ var _ = Describe("The provisioner's credentials", func() {
 		expectRefused(claim, "the Secret tenant-a/"+secretName+" does not exist")
 		Expect(proxy.Requests()).To(Equal(requests))
 
-		secret := create(keysSecret(tenantA, secretName, store.AccessKey, "wrong-secret-key"))
+		secret := create(keysSecret(tenantA, secretName, server.AccessKey, "wrong-secret-key"))
 		expectRefused(claim, "SignatureDoesNotMatch")
 		Expect(strings.Join(events.on(claim), "")).NotTo(ContainSubstring("wrong-secret-key"))
-		edit(secret, func() { secret.Data["access_key"] = []byte(store.SecretKey) })
+		edit(secret, func() { secret.Data["access_key"] = []byte(server.SecretKey) })
 		filled(claim)
 	})
 
 	It("outlive the class; without the Secret the volume says so and keeps its data", func() {
 		allowTenantSecrets()
-		secret := create(keysSecret(tenantA, secretName, store.AccessKey, store.SecretKey))
+		secret := create(keysSecret(tenantA, secretName, server.AccessKey, server.SecretKey))
 		pv := filled(newClaim(perTenant.Name))
 		remove(perTenant)
 		remove(secret)
@@ -61,7 +61,7 @@ var _ = Describe("The provisioner's credentials", func() {
 	})
 
 	It("are not the driver's at a store that the class reaches with other keys", func() {
-		other := testenv.StartProxy("127.0.0.1", store.Endpoint)
+		other := testenv.StartProxy("127.0.0.1", server.Endpoint)
 		for _, identity := range []params{
 			{class.ParameterNodePublishSecretName: "keys", class.ParameterNodePublishSecretNamespace: tenantA},
 			{"authenticationSource": "pod"},
@@ -86,7 +86,7 @@ var _ = Describe("The provisioner's credentials", func() {
 	})
 
 	It("go to the class's endpoint, whose private CA must be trusted", func() {
-		secure := testenv.StartProxy("127.0.0.1", store.Endpoint, testenv.WithTLS())
+		secure := testenv.StartProxy("127.0.0.1", server.Endpoint, testenv.WithTLS())
 		requests := proxy.Requests()
 		claim := newClaim(newClass(params{"bucket": bucket}, func(s *storagev1.StorageClass) { s.MountOptions = []string{"endpoint-url " + secure.URL} }).Name)
 		edit(cluster, func() { cluster.Spec.S3.CABundle = &v1alpha1.CABundleReference{Name: "ca"} })

@@ -271,7 +271,7 @@ func filled(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
 func put(bucket string, keys ...string) {
 	GinkgoHelper()
 	for _, key := range keys {
-		store.Put(bucket, key, nil)
+		server.Put(bucket, key, nil)
 	}
 }
 

@@ -83,7 +83,7 @@ var _ = DescribeTableSubtree("A controller that is killed", func(ownBucket bool,
 	BeforeEach(func() {
 		parameters := params{}
 		if !ownBucket {
-			bucket = store.NewBucket()
+			bucket = server.NewBucket()
 			parameters["bucket"] = bucket
 		}
 		className = newClass(parameters).Name
@@ -162,7 +162,7 @@ var _ = DescribeTableSubtree("A controller that is killed", func(ownBucket bool,
 		remove(pv)
 		resume()
 		Expect(intents()).To(BeEmpty())
-		Expect(store.List(location.Bucket, location.MountPrefix())).To(HaveLen(1))
+		Expect(server.List(location.Bucket, location.MountPrefix())).To(HaveLen(1))
 	})
 
 	It("leaves a record on which a cluster restored from its backup does not act", func() {

@@ -54,7 +54,7 @@ func eventuallyBound(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolu
 
 var _ = Describe("The running provisioner", func() {
 	var bucket string
-	BeforeEach(func() { bucket = store.NewBucket() })
+	BeforeEach(func() { bucket = server.NewBucket() })
 
 	It("takes a claim that came before its class through a resize to its reclaim", func(ctx context.Context) {
 		claim := newClaim("later")
@@ -80,17 +80,17 @@ var _ = Describe("The running provisioner", func() {
 		Eventually(events.on, patience).WithArguments(pv).Should(ContainElement(ContainSubstring(ReasonReclaimWaiting)))
 		editStatus(mount, func() { mount.Status.Phase = v1alpha1.MountReleased })
 		Eventually(volumes, patience).Should(BeEmpty())
-		Expect(store.List(bucket, "")).To(BeEmpty())
+		Expect(server.List(bucket, "")).To(BeEmpty())
 	})
 
 	It("finds what a dead leader left for a claim that is gone", func() {
 		claim := newClaim(newClass(nil).Name)
 		Expect(killedAt(2, func(ctx context.Context, doomed *provisioner) { _, _ = doomed.reconcileClaim(ctx, keyOf(claim)) })).To(BeTrue())
-		Expect(store.Buckets()).To(ContainElement(class.VolumeName(claim.UID)))
+		Expect(server.Buckets()).To(ContainElement(class.VolumeName(claim.UID)))
 		remove(claim)
 		startManager()
 		Eventually(intents, patience).Should(BeEmpty())
-		Expect(store.Buckets()).NotTo(ContainElement(class.VolumeName(claim.UID)))
+		Expect(server.Buckets()).NotTo(ContainElement(class.VolumeName(claim.UID)))
 	})
 
 	It("undoes what is unfinished when a teardown starts, whether or not the claim is there", func() {
@@ -102,7 +102,7 @@ var _ = Describe("The running provisioner", func() {
 		source := newClass(nil)
 		waiting := newClaim(source.Name)
 		Eventually(events.on, patience).WithArguments(waiting).Should(warning(ReasonProvisioningFailed, "AccessDenied"))
-		Expect(store.Buckets()).To(ContainElement(class.VolumeName(waiting.UID)))
+		Expect(server.Buckets()).To(ContainElement(class.VolumeName(waiting.UID)))
 		// A dead leader's last write can arrive after its successor has looked.
 		gone := waiting.DeepCopy()
 		gone.Name, gone.UID = "gone", "gone"
@@ -112,7 +112,7 @@ var _ = Describe("The running provisioner", func() {
 
 		editStatus(cluster, func() { cluster.Status.TeardownStarted = new(metav1.Now()) })
 		Eventually(intents, patience).Should(BeEmpty())
-		Expect(store.Buckets()).NotTo(ContainElement(class.VolumeName(waiting.UID)))
+		Expect(server.Buckets()).NotTo(ContainElement(class.VolumeName(waiting.UID)))
 	})
 
 	It("tries a refused claim again, at growing intervals", func() {
@@ -187,9 +187,9 @@ func liveHeap() uint64 {
 
 var _ = Describe("The usage count", func() {
 	It("runs only when asked, once a period, and forgets a claim that is gone", func(ctx context.Context) {
-		bucket := store.NewBucket()
+		bucket := server.NewBucket()
 		pv := filled(newClaim(newClass(params{"bucket": bucket}).Name, called(tenantA, "data")))
-		store.Put(bucket, pv.Name+"/sized", make([]byte, 1234))
+		server.Put(bucket, pv.Name+"/sized", make([]byte, 1234))
 		put(bucket, "other/file")
 		registry := prometheus.NewRegistry()
 		Expect(p.metrics.register(registry)).To(Succeed())

@@ -31,7 +31,7 @@ func expectRefused(claim *corev1.PersistentVolumeClaim, cause string) {
 
 var _ = Describe("Provisioning", func() {
 	var bucket string
-	BeforeEach(func() { bucket = store.NewBucket() })
+	BeforeEach(func() { bucket = server.NewBucket() })
 
 	It("gives a claim a prefix, with a proof outside it", func() {
 		claim := newClaim(newClass(params{"bucket": bucket}).Name)
@@ -44,11 +44,11 @@ var _ = Describe("Provisioning", func() {
 		Expect(intents()).To(BeEmpty())
 
 		proof := ".mountpoint-operator/" + pv.Name + "/.owner.json"
-		Expect(store.List(bucket, "")).To(ConsistOf(proof))
+		Expect(server.List(bucket, "")).To(ConsistOf(proof))
 		kubeSystem, err := find[corev1.Namespace](context.Background(), admin, "", "kube-system")
 		Expect(err).NotTo(HaveOccurred())
 		// Later releases must read this, so it is spelt out.
-		Expect(store.Get(bucket, proof)).To(MatchJSON(`{"version": 1, "cluster": "` + string(kubeSystem.UID) + `", "volume": "` + pv.Name +
+		Expect(server.Get(bucket, proof)).To(MatchJSON(`{"version": 1, "cluster": "` + string(kubeSystem.UID) + `", "volume": "` + pv.Name +
 			`", "bucket": "` + bucket + `", "prefix": "` + pv.Name + `/", "ownBucket": false}`))
 		Expect(testutil.ToFloat64(p.metrics.provisions.WithLabelValues(resultSuccess))).To(BeEquivalentTo(1))
 
@@ -63,12 +63,12 @@ var _ = Describe("Provisioning", func() {
 		pv := filled(newClaim(newClass(nil).Name))
 		Expect(pv.Spec.CSI.VolumeAttributes).To(Equal(params{"bucketName": pv.Name}))
 		Expect(pv.Spec.MountOptions).To(ContainElement("prefix=data/"))
-		Expect(store.List(pv.Name, "")).To(ConsistOf(".mountpoint-operator/.owner.json", "data/file"))
+		Expect(server.List(pv.Name, "")).To(ConsistOf(".mountpoint-operator/.owner.json", "data/file"))
 	})
 
 	DescribeTable("names what a bucket cannot give", func(cause string, change func(*corev1.PersistentVolumeClaim)) {
 		expectRefused(newClaim(newClass(params{"bucket": bucket}).Name, change), cause)
-		Expect(store.List(bucket, "")).To(BeEmpty())
+		Expect(server.List(bucket, "")).To(BeEmpty())
 	},
 		Entry("a block device", "volumeMode Block", func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeMode = new(corev1.PersistentVolumeBlock) }),
 		Entry("a selector", "spec.selector", func(c *corev1.PersistentVolumeClaim) {
@@ -89,7 +89,7 @@ var _ = Describe("Provisioning", func() {
 		Expect(p.tryClaim(claim)).To(Succeed())
 		Expect(events.on(claim)).To(ConsistOf(And(HavePrefix("Normal "+ReasonWaitingForPopulator), ContainSubstring("Archive.example.com"))))
 		Expect(volumeOf(claim)).To(BeNil())
-		Expect(store.List(bucket, "")).To(BeEmpty())
+		Expect(server.List(bucket, "")).To(BeEmpty())
 	})
 
 	It("names a class's fault, such as a template that would reach the root", func() {
@@ -98,8 +98,8 @@ var _ = Describe("Provisioning", func() {
 		}
 		expectRefused(newClaim(newClass(params{"bucket": bucket, "cache": "disk"}).Name), `"cache"`)
 		expectRefused(newClaim(newClass(params{"bucket": "no-such-bucket"}).Name), `the bucket "no-such-bucket" does not exist`)
-		Expect(store.List(bucket, "")).To(BeEmpty())
-		Expect(store.Buckets()).NotTo(ContainElement("no-such-bucket"))
+		Expect(server.List(bucket, "")).To(BeEmpty())
+		Expect(server.Buckets()).NotTo(ContainElement("no-such-bucket"))
 	})
 
 	It("passes on a warning about the class", func() {
@@ -132,7 +132,7 @@ var _ = Describe("Provisioning", func() {
 	It("makes nothing once the driver is being uninstalled", func() {
 		editStatus(cluster, func() { cluster.Status.TeardownStarted = new(metav1.Now()) })
 		expectRefused(newClaim(newClass(params{"bucket": bucket}).Name), "being uninstalled")
-		Expect(store.List(bucket, "")).To(BeEmpty())
+		Expect(server.List(bucket, "")).To(BeEmpty())
 	})
 
 	It("ignores a late retry for a claim whose volume has come and gone", func() {
@@ -141,7 +141,7 @@ var _ = Describe("Provisioning", func() {
 		newClaim("other", called(claim.Namespace, claim.Name))
 		Expect(p.tryClaim(claim)).To(Succeed())
 		Expect(volumes()).To(BeEmpty())
-		Expect(store.List(bucket, "")).To(BeEmpty())
+		Expect(server.List(bucket, "")).To(BeEmpty())
 	})
 
 	It("leaves nothing, even under Retain, when the claim goes while the store is slow", func() {
@@ -156,7 +156,7 @@ var _ = Describe("Provisioning", func() {
 		Expect(p.tryClaim(claim)).To(Succeed())
 		Expect(volumes()).To(BeEmpty())
 		Expect(intents()).To(BeEmpty())
-		Expect(store.List(bucket, "")).To(BeEmpty())
+		Expect(server.List(bucket, "")).To(BeEmpty())
 	})
 
 	Describe("storage that is taken", func() {
@@ -165,13 +165,13 @@ var _ = Describe("Provisioning", func() {
 			expectRefused(claim, "already exists")
 			remove(claim)
 			Expect(p.tryClaim(claim)).To(Succeed())
-			Expect(store.Buckets()).To(ContainElement(bucket))
+			Expect(server.Buckets()).To(ContainElement(bucket))
 		})
 
 		It("refuses a prefix that holds an object or an unfinished upload", func(ctx context.Context) {
 			source := newClass(params{"bucket": bucket, "prefixTemplate": "${pvc.name}"})
 			put(bucket, "old/secret-name")
-			Expect(store.Client.CreateMultipartUpload(ctx, &awss3.CreateMultipartUploadInput{Bucket: &bucket, Key: new("uploading/file")})).NotTo(BeNil())
+			Expect(server.Client.CreateMultipartUpload(ctx, &awss3.CreateMultipartUploadInput{Bucket: &bucket, Key: new("uploading/file")})).NotTo(BeNil())
 			for _, name := range []string{"old", "uploading"} {
 				claim := newClaim(source.Name, called(tenantA, name))
 				expectRefused(claim, "is not empty")
@@ -179,7 +179,7 @@ var _ = Describe("Provisioning", func() {
 				remove(claim)
 				Expect(p.tryClaim(claim)).To(Succeed())
 			}
-			Expect(store.List(bucket, "")).To(ConsistOf("old/secret-name"))
+			Expect(server.List(bucket, "")).To(ConsistOf("old/secret-name"))
 		})
 
 		It("refuses a prefix at, above or below another volume's, but not beside it or in an admin's view of the bucket", func() {
@@ -217,7 +217,7 @@ var _ = Describe("Provisioning", func() {
 				next.ServeHTTP(w, r)
 			})
 			expectRefused(newClaim(newClass(params{"bucket": bucket, "prefixTemplate": "a"}).Name), "overlaps another volume")
-			Expect(store.List(bucket, "")).To(ConsistOf(theirs))
+			Expect(server.List(bucket, "")).To(ConsistOf(theirs))
 		})
 
 		It("gives one name to one of many claims at once, even on a store without conditional writes", func() {
@@ -245,7 +245,7 @@ var _ = Describe("Provisioning", func() {
 					Expect(p.tryClaim(claim)).To(Succeed())
 				}
 			}
-			Expect(store.List(bucket, "")).To(HaveLen(8))
+			Expect(server.List(bucket, "")).To(HaveLen(8))
 		})
 	})
 
@@ -268,7 +268,7 @@ var _ = Describe("Provisioning", func() {
 			refuseRequests(http.StatusBadRequest, "TooManyBuckets", isWrite)
 			expectRefused(claim, "raise the store's quota")
 			proxy.Restore()
-			store.MakeBucket(class.VolumeName(claim.UID))
+			server.MakeBucket(class.VolumeName(claim.UID))
 			expectRefused(claim, "already exists")
 		})
 
@@ -284,7 +284,7 @@ var _ = Describe("Provisioning", func() {
 				testenv.WriteS3Error(w, http.StatusBadGateway, "BadGateway")
 			})
 			Expect(p.tryClaim(claim)).NotTo(Succeed())
-			Expect(store.List(filled(claim).Name, "")).To(HaveLen(2))
+			Expect(server.List(filled(claim).Name, "")).To(HaveLen(2))
 		})
 
 		It("undoes a half-made bucket when the class is replaced by one with other names", func() {
@@ -292,13 +292,13 @@ var _ = Describe("Provisioning", func() {
 			claim := newClaim(source.Name)
 			refuseRequests(http.StatusForbidden, "AccessDenied", func(r *http.Request) bool { return isWrite(r) && strings.HasSuffix(r.URL.Path, ".json") })
 			Expect(p.tryClaim(claim)).NotTo(Succeed())
-			Expect(store.Buckets()).To(ContainElement(class.VolumeName(claim.UID)))
+			Expect(server.Buckets()).To(ContainElement(class.VolumeName(claim.UID)))
 			proxy.Restore()
 			remove(source)
 			newClass(params{"bucket": bucket}, named(source.Name))
 			pv := filled(claim)
 			Expect(class.LocationOf(pv).Bucket).To(Equal(bucket))
-			Expect(store.Buckets()).NotTo(ContainElement(pv.Name))
+			Expect(server.Buckets()).NotTo(ContainElement(pv.Name))
 		})
 	})
 })

@@ -22,10 +22,10 @@ import (
 // expectUntouched reconciles a volume, and checks that the volume and all objects of a bucket stay.
 func expectUntouched(pv *corev1.PersistentVolume, bucket string) *corev1.PersistentVolume {
 	GinkgoHelper()
-	before := store.List(bucket, "")
+	before := server.List(bucket, "")
 	Expect(before).NotTo(BeEmpty())
 	_ = p.tryVolume(pv)
-	Expect(store.List(bucket, "")).To(Equal(before))
+	Expect(server.List(bucket, "")).To(Equal(before))
 	after := volumeNamed(pv.Name)
 	Expect(after).NotTo(BeNil())
 	return after
@@ -49,11 +49,11 @@ func expectNothingAt(location class.Location) {
 	GinkgoHelper()
 	Expect(intents()).To(BeEmpty())
 	if location.OwnBucket() {
-		Expect(store.Buckets()).NotTo(ContainElement(location.Bucket))
+		Expect(server.Buckets()).NotTo(ContainElement(location.Bucket))
 		return
 	}
-	Expect(store.List(location.Bucket, location.Prefix)).To(BeEmpty())
-	Expect(store.List(location.Bucket, ".mountpoint-operator/"+location.Prefix)).To(BeEmpty())
+	Expect(server.List(location.Bucket, location.Prefix)).To(BeEmpty())
+	Expect(server.List(location.Bucket, ".mountpoint-operator/"+location.Prefix)).To(BeEmpty())
 }
 
 // staleCache has seen no PersistentVolume but one, and that as it once was.
@@ -81,7 +81,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 	var bucket, className string
 	var pv *corev1.PersistentVolume
 	BeforeEach(func() {
-		bucket = store.NewBucket()
+		bucket = server.NewBucket()
 		className = newClass(params{"bucket": bucket, "prefixTemplate": "${pvc.name}"}).Name
 		pv = filled(newClaim(className, called(tenantA, "vol-1")))
 	})
@@ -99,7 +99,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 		put(bucket, "vol-1.txt", "vol-1-old/file", "vol-1/a/b")
 		create(staticVolume(bucket))
 		expectReclaimed(release(pv))
-		Expect(store.List(bucket, "")).To(ConsistOf("vol-1.txt", "vol-1-old/file", "vol-10/file", ".mountpoint-operator/vol-10/.owner.json"))
+		Expect(server.List(bucket, "")).To(ConsistOf("vol-1.txt", "vol-1-old/file", "vol-10/file", ".mountpoint-operator/vol-10/.owner.json"))
 		Expect(testutil.ToFloat64(p.metrics.reclaimedObjects)).To(BeEquivalentTo(2))
 		Expect(testutil.ToFloat64(p.metrics.reclaims.WithLabelValues(resultSuccess))).To(BeEquivalentTo(1))
 	})
@@ -151,7 +151,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 		})
 		Expect(p.tryVolume(release(pv).DeepCopy())).To(Succeed())
 		Expect(expectUntouched(pv, bucket).Finalizers).To(BeEmpty())
-		Expect(store.List(bucket, "vol-1/")).To(ConsistOf("vol-1/second-page"))
+		Expect(server.List(bucket, "vol-1/")).To(ConsistOf("vol-1/second-page"))
 	})
 
 	It("lets go of a bound volume in a teardown, and takes hold again after a new installation", func() {
@@ -185,7 +185,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 			foreign.Spec.CSI.Driver = "s3.other.example.com"
 			for _, other := range []*corev1.PersistentVolume{
 				staticVolume(bucket, "--prefix vol-1/"), staticVolume("s3://" + bucket + "/vol-1/sub/"),
-				staticVolume(bucket, "prefix=/vol-1//sub", "uid=nobody"), staticVolume(bucket, "prefix=vol-1/", "endpoint-url="+store.Endpoint), foreign,
+				staticVolume(bucket, "prefix=/vol-1//sub", "uid=nobody"), staticVolume(bucket, "prefix=vol-1/", "endpoint-url="+server.Endpoint), foreign,
 			} {
 				expectKept(pv, bucket, `the PersistentVolume "`+create(other).Name+`" points into`)
 				remove(other)
@@ -218,7 +218,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 			successor := filled(newClaim(className, called(tenantB, "vol-1")))
 			p.client = staleCache{p.client, old}
 			Expect(p.tryVolume(old)).To(Succeed())
-			Expect(store.List(bucket, "vol-1/")).To(HaveLen(1))
+			Expect(server.List(bucket, "vol-1/")).To(HaveLen(1))
 			Expect(volumeNamed(successor.Name)).NotTo(BeNil())
 		})
 
@@ -257,11 +257,11 @@ var _ = Describe("Reclaiming a prefix", func() {
 
 		It("with a proof that is damaged, or of a newer format", func() {
 			const key = ".mountpoint-operator/vol-1/.owner.json"
-			proof, err := store.Get(bucket, key)
+			proof, err := server.Get(bucket, key)
 			Expect(err).NotTo(HaveOccurred())
-			store.Put(bucket, key, proof[:20])
+			server.Put(bucket, key, proof[:20])
 			expectKept(release(pv), bucket, "is damaged")
-			store.Put(bucket, key, []byte(strings.Replace(string(proof), `"version":1`, `"version":2`, 1)))
+			server.Put(bucket, key, []byte(strings.Replace(string(proof), `"version":1`, `"version":2`, 1)))
 			expectKept(pv, bucket, "upgrade the operator")
 		})
 
@@ -299,7 +299,7 @@ var _ = Describe("Reclaiming a prefix", func() {
 			remove(pv)
 			Expect(p.tryVolume(pv)).To(Succeed())
 			Expect(volumeNamed(pv.Name)).To(BeNil())
-			Expect(store.List(bucket, "vol-1/")).To(HaveLen(1))
+			Expect(server.List(bucket, "vol-1/")).To(HaveLen(1))
 		})
 
 		It("and keeps the volume, when the cluster now points to another store", func() {
@@ -328,25 +328,25 @@ var _ = Describe("Reclaiming a bucket", func() {
 	It("keeps objects outside data/, and with them the bucket and the proof", func(ctx context.Context) {
 		put(pv.Name, "backup/dump")
 		Expect(p.tryVolume(pv)).NotTo(Succeed())
-		Expect(store.List(pv.Name, "")).To(ConsistOf("backup/dump", ".mountpoint-operator/.owner.json"))
+		Expect(server.List(pv.Name, "")).To(ConsistOf("backup/dump", ".mountpoint-operator/.owner.json"))
 		Expect(events.on(pv)).To(warning(ReasonReclaimFailed, `also holds "backup/dump"`))
-		Expect(store.Client.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: &pv.Name, Key: new("backup/dump")})).NotTo(BeNil())
+		Expect(server.Client.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: &pv.Name, Key: new("backup/dump")})).NotTo(BeNil())
 		expectReclaimed(pv)
 	})
 
 	It("leaves somebody else's empty bucket to which a forged volume points", func() {
-		bucket := store.NewBucket()
+		bucket := server.NewBucket()
 		forged := restored(pv, func(forged *corev1.PersistentVolume) {
 			forged.Spec.CSI.VolumeAttributes["bucketName"], forged.Annotations[class.AnnotationBucket] = bucket, bucket
 		})
 		Expect(p.tryVolume(forged)).To(Succeed())
 		Expect(events.on(forged)).To(warning(ReasonReclaimFailed, "there is no proof"))
-		Expect(store.Buckets()).To(ContainElement(bucket))
+		Expect(server.Buckets()).To(ContainElement(bucket))
 	})
 })
 
 var _ = It("A reclaim soon gives up its worker when the store never answers, and says so", func() {
-	pv := release(filled(newClaim(newClass(params{"bucket": store.NewBucket()}).Name)))
+	pv := release(filled(newClaim(newClass(params{"bucket": server.NewBucket()}).Name)))
 	proxy.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
 	ended := make(chan error, 1)
 	go func() { ended <- p.tryVolume(pv) }()

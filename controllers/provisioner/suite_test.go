@@ -31,9 +31,9 @@ const (
 )
 
 var (
-	api   *testenv.APIServer
-	admin client.Client
-	store *testenv.S3
+	api    *testenv.APIServer
+	admin  client.Client
+	server *testenv.S3
 	// proxy is the endpoint that the provisioner knows.
 	proxy *testenv.Proxy
 	// asController has the rights that the operator grants with secretsInAnyNamespace, and no more.
@@ -54,17 +54,17 @@ func TestProvisioner(t *testing.T) {
 }
 
 var _ = BeforeSuite(func() {
-	store = testenv.StartS3()
+	server = testenv.StartS3()
 	// No controller runs here that would take the protecting finalizers off again.
 	api = testenv.StartAPIServer(func(env *envtest.Environment) {
 		env.ControlPlane.GetAPIServer().Configure().Append("disable-admission-plugins", "StorageObjectInUseProtection")
 	})
 	admin = api.Client
-	proxy = testenv.StartProxy("127.0.0.1", store.Endpoint)
+	proxy = testenv.StartProxy("127.0.0.1", server.Endpoint)
 	for _, name := range []string{system, tenantA, tenantB} {
 		create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"tenant": name}}})
 	}
-	create(keysSecret(system, "driver", store.AccessKey, store.SecretKey))
+	create(keysSecret(system, "driver", server.AccessKey, server.SecretKey))
 
 	user, err := api.AddUser(envtest.User{Name: names.Controller}, &rest.Config{QPS: -1})
 	Expect(err).NotTo(HaveOccurred())
@@ -77,8 +77,8 @@ var _ = BeforeSuite(func() {
 	create(&rbacv1.Role{ObjectMeta: meta, Rules: rights.Rules(names.ComponentController, rights.OperatorNamespace)})
 	create(&rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}})
 	// SeaweedFS holds back the first proof for some seconds after its start, which no spec should have to wait out.
-	Expect(store.Client.PutObject(context.Background(), &awss3.PutObjectInput{
-		Bucket: new(store.NewBucket()), Key: new("first"), Body: strings.NewReader("{}"), IfNoneMatch: new("*"),
+	Expect(server.Client.PutObject(context.Background(), &awss3.PutObjectInput{
+		Bucket: new(server.NewBucket()), Key: new("first"), Body: strings.NewReader("{}"), IfNoneMatch: new("*"),
 	})).NotTo(BeNil())
 	events = &eventLog{}
 	Eventually(restart().unfinishedClaims, "30s").WithArguments(context.Background()).Should(BeEmpty())

@@ -47,7 +47,7 @@ var _ = Describe("A connection", func() {
 	It("makes a bucket on a store that takes no location", func(ctx context.Context) {
 		refuse(http.StatusBadRequest, "InvalidLocationConstraint", func(r *http.Request) bool { return r.ContentLength > 0 })
 		Expect(open(func(c *store.Config) { c.Bucket, c.Region = name+"-new", "auto" }).Create(ctx)).To(Succeed())
-		Expect(store.Buckets()).To(ContainElement(name + "-new"))
+		Expect(server.Buckets()).To(ContainElement(name + "-new"))
 	})
 
 	It("sends the volume's payer, owner and encryption", func(ctx context.Context) {
@@ -65,7 +65,7 @@ var _ = Describe("A connection", func() {
 	})
 
 	It("names an untrusted certificate, in the same words each time", func(ctx context.Context) {
-		secure := testenv.StartProxy("127.0.0.1", store.Endpoint, testenv.WithTLS())
+		secure := testenv.StartProxy("127.0.0.1", server.Endpoint, testenv.WithTLS())
 		untrusting := open(func(c *store.Config) { c.Endpoint = secure.URL })
 		_, err := untrusting.Exists(ctx)
 		Expect(err).To(MatchError(And(ContainSubstring("unknown authority"), ContainSubstring("spec.s3.caBundle"))))
@@ -102,7 +102,7 @@ var _ = Describe("A connection", func() {
 				_, _ = fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
 					<AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey><SessionToken></SessionToken><Expiration>%s</Expiration>
 					</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`,
-					store.AccessKey, store.SecretKey, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
+					server.AccessKey, server.SecretKey, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
 			}))
 			Expect(open(func(c *store.Config) { c.Keys, c.Trust.STSEndpoint = nil, sts.URL }).Exists(ctx)).To(BeTrue())
 		})

@@ -17,7 +17,7 @@ import (
 
 func enableVersioning(ctx context.Context) {
 	GinkgoHelper()
-	Expect(store.Client.PutBucketVersioning(ctx, &awss3.PutBucketVersioningInput{
+	Expect(server.Client.PutBucketVersioning(ctx, &awss3.PutBucketVersioningInput{
 		Bucket: &name, VersioningConfiguration: &types.VersioningConfiguration{Status: types.BucketVersioningStatusEnabled},
 	})).NotTo(BeNil())
 }
@@ -25,9 +25,9 @@ func enableVersioning(ctx context.Context) {
 // history returns the key of each version, delete marker and unfinished upload.
 func history(ctx context.Context) (keys []string) {
 	GinkgoHelper()
-	versions, err := store.Client.ListObjectVersions(ctx, &awss3.ListObjectVersionsInput{Bucket: &name})
+	versions, err := server.Client.ListObjectVersions(ctx, &awss3.ListObjectVersionsInput{Bucket: &name})
 	Expect(err).NotTo(HaveOccurred())
-	uploads, err := store.Client.ListMultipartUploads(ctx, &awss3.ListMultipartUploadsInput{Bucket: &name})
+	uploads, err := server.Client.ListMultipartUploads(ctx, &awss3.ListMultipartUploadsInput{Bucket: &name})
 	Expect(err).NotTo(HaveOccurred())
 	for _, version := range versions.Versions {
 		keys = append(keys, *version.Key)
@@ -64,9 +64,9 @@ var _ = Describe("Purge", func() {
 			return nil
 		}}
 		Expect(bucket.Purge(ctx, "vol/", progress)).To(MatchError(stop))
-		Expect(store.List(name, "vol/")).To(HaveLen(100))
+		Expect(server.List(name, "vol/")).To(HaveLen(100))
 		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(Succeed())
-		Expect(store.List(name, "")).To(ConsistOf("vol-1/file"))
+		Expect(server.List(name, "")).To(ConsistOf("vol-1/file"))
 	})
 
 	It("deletes versions, delete markers and unfinished uploads, which also keep a prefix from being free", func(ctx context.Context) {
@@ -74,8 +74,8 @@ var _ = Describe("Purge", func() {
 		enableVersioning(ctx)
 		for _, prefix := range []string{"vol/", "vol-1/"} {
 			put(prefix+"file", prefix+"file", prefix+"old/gone")
-			Expect(store.Client.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: &name, Key: new(prefix + "old/gone")})).NotTo(BeNil())
-			Expect(store.Client.CreateMultipartUpload(ctx, &awss3.CreateMultipartUploadInput{Bucket: &name, Key: new(prefix + "big/a b+c")})).NotTo(BeNil())
+			Expect(server.Client.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: &name, Key: new(prefix + "old/gone")})).NotTo(BeNil())
+			Expect(server.Client.CreateMultipartUpload(ctx, &awss3.CreateMultipartUploadInput{Bucket: &name, Key: new(prefix + "big/a b+c")})).NotTo(BeNil())
 		}
 		Expect(bucket.Any(ctx, "vol/old/")).To(Equal("vol/old/gone"))
 		Expect(bucket.Any(ctx, "vol/big/")).To(Equal("vol/big/a b+c"))
@@ -92,7 +92,7 @@ var _ = Describe("Purge", func() {
 		put("my vol/file")
 		fault()
 		Expect(bucket.Purge(ctx, prefix, store.Progress{})).To(Succeed())
-		Expect(store.List(name, "")).To(ConsistOf("my vol/file"))
+		Expect(server.List(name, "")).To(ConsistOf("my vol/file"))
 	},
 		Entry("on a whole store", func() {}),
 		Entry("without bulk delete", func() { refuse(http.StatusNotImplemented, "NotImplemented", asks("delete")) }),
@@ -124,7 +124,7 @@ var _ = Describe("Purge", func() {
 			return r.Method == http.MethodDelete || r.Method == http.MethodPost && r.Header.Get("Content-MD5") == ""
 		})
 		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(Succeed())
-		Expect(store.List(name, "")).To(BeEmpty())
+		Expect(server.List(name, "")).To(BeEmpty())
 		Expect(bucket.CreateProof(ctx, store.Proof{Prefix: "vol/"})).To(Succeed())
 	})
 
@@ -133,14 +133,14 @@ var _ = Describe("Purge", func() {
 		for _, prefix := range []string{"", "/", "vol", "/vol/", "x/../"} {
 			Expect(bucket.Purge(ctx, prefix, store.Progress{})).To(MatchError(ContainSubstring("refusing to delete")))
 		}
-		Expect(store.List(name, "")).To(HaveLen(1))
+		Expect(server.List(name, "")).To(HaveLen(1))
 	})
 
 	DescribeTable("stops and says why", func(ctx context.Context, parameter, body, cause string) {
 		put("vol/file", "other/file")
 		answer(body, asks(parameter))
 		Expect(bucket.Purge(ctx, "vol/", store.Progress{})).To(MatchError(ContainSubstring(cause)))
-		Expect(store.List(name, "")).To(HaveLen(2))
+		Expect(server.List(name, "")).To(HaveLen(2))
 	},
 		Entry("when one key of a bulk delete is refused", "delete",
 			"<DeleteResult><Error><Key>vol/file</Key><Code>AccessDenied</Code><Message>locked</Message></Error></DeleteResult>", "AccessDenied (locked)"),

@@ -17,27 +17,27 @@ import (
 )
 
 var (
-	store *testenv.S3
-	proxy *testenv.Proxy
+	server *testenv.S3
+	proxy  *testenv.Proxy
 	// Each spec has a new bucket, opened through the proxy.
 	name   string
 	bucket *store.Bucket
 )
 
-func TestS3(t *testing.T) {
+func TestStore(t *testing.T) {
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "s3")
+	RunSpecs(t, "Store")
 }
 
 var _ = BeforeSuite(func() {
-	store = testenv.StartS3()
-	proxy = testenv.StartProxy("127.0.0.1", store.Endpoint)
+	server = testenv.StartS3()
+	proxy = testenv.StartProxy("127.0.0.1", server.Endpoint)
 })
 
 var _ = BeforeEach(func() {
 	proxy.Restore()
-	name = store.NewBucket()
+	name = server.NewBucket()
 	bucket = open(func(*store.Config) {})
 })
 
@@ -45,7 +45,7 @@ func open(change func(*store.Config)) *store.Bucket {
 	GinkgoHelper()
 	cfg := store.Config{
 		Bucket: name, Endpoint: proxy.URL, PathStyle: true,
-		Keys: &aws.Credentials{AccessKeyID: store.AccessKey, SecretAccessKey: store.SecretKey},
+		Keys: &aws.Credentials{AccessKeyID: server.AccessKey, SecretAccessKey: server.SecretKey},
 	}
 	change(&cfg)
 	opened, err := new(store.Connector).Open(context.Background(), cfg)
@@ -59,7 +59,7 @@ func put(keys ...string) {
 		workers.Go(func() {
 			defer GinkgoRecover()
 			for _, key := range share {
-				store.Put(name, key, nil)
+				server.Put(name, key, nil)
 			}
 		})
 	}

@@ -66,7 +66,7 @@ var _ = describeEngines("Empty directories", both, func(engine v1alpha1.Engine) 
 
 	BeforeEach(func() {
 		p = newPod(engine)
-		proxy := testenv.StartProxy(store.Endpoint)
+		proxy := testenv.StartProxy("127.0.0.1", store.Endpoint)
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if r.URL.Query().Has("list-type") {
 				lists.Add(1)
@@ -113,7 +113,7 @@ var _ = describeEngines("Empty directories", both, func(engine v1alpha1.Engine) 
 		p.sh("mkdir -p out/sub last; echo x >out/sub/f")
 		Eventually(p.object("out/sub/f")).Should(BeEquivalentTo("x\n"))
 		p.sh("rm -rf out || true")
-		Eventually(func() ([]string, error) { return store.List(p.bucket, "out") }).Should(BeEmpty())
+		Eventually(func() []string { return store.List(p.bucket, "out") }).Should(BeEmpty())
 		repair()
 		Eventually(tree).Should(Equal("last old old/deep"))
 	})

@@ -19,17 +19,17 @@ import (
 
 // Overview is the output of `status`. In each list, entries with a problem come first.
 type Overview struct {
-	Healthy  bool    `json:"healthy"`
-	Problems []Entry `json:"problems"`
+	Healthy  bool      `json:"healthy"`
+	Problems []Finding `json:"problems"`
 	// Warnings are the MountpointCluster's conditions that do not affect Ready.
-	Warnings []Entry `json:"warnings"`
-	Units    []Unit  `json:"units"`
-	Nodes    []Node  `json:"nodes"`
-	Mounts   []Mount `json:"mounts"`
+	Warnings []Finding `json:"warnings"`
+	Units    []Unit    `json:"units"`
+	Nodes    []Node    `json:"nodes"`
+	Mounts   []Mount   `json:"mounts"`
 }
 
-// Entry is a problem, on the object to look at.
-type Entry struct {
+// Finding is a problem, on the object to look at.
+type Finding struct {
 	Object string `json:"object"`
 	// Message is the problem as one text.
 	Message string `json:"message"`
@@ -72,7 +72,7 @@ type Mount struct {
 
 // Summarize makes the report. With a namespace, it lists only the mounts of its pods and claims.
 func Summarize(s *Snapshot, namespace string) *Overview {
-	r := &Overview{Problems: []Entry{}, Warnings: []Entry{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
+	r := &Overview{Problems: []Finding{}, Warnings: []Finding{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
 	if s.Cluster == nil {
 		r.add(clusterObject, problem.New("NoMountpointCluster", "it does not exist, so no S3 volume can be mounted").WithFix(problem.Admin, "install the operator and create it"))
 		return r
@@ -89,7 +89,7 @@ const clusterObject = "mountpointcluster/" + v1alpha1.ClusterName
 
 func (r *Overview) add(object string, p problem.Problem) {
 	if p.Cause != "" {
-		r.Problems = append(r.Problems, Entry{object, p.Error(), p})
+		r.Problems = append(r.Problems, Finding{object, p.Error(), p})
 	}
 }
 
@@ -116,7 +116,7 @@ func (r *Overview) addUnits(s *Snapshot) {
 		case name == "" || name == v1alpha1.ConditionReconciling || name == v1alpha1.ConditionStalled:
 			continue // these sum up the others
 		case !isUnit:
-			r.Warnings = append(r.Warnings, Entry{condition.Type, condition.Message, problem.New(condition.Reason, "%s", condition.Message)})
+			r.Warnings = append(r.Warnings, Finding{condition.Type, condition.Message, problem.New(condition.Reason, "%s", condition.Message)})
 			continue
 		}
 		unit := Unit{Name: name, Ready: condition.Status == metav1.ConditionTrue, Reason: condition.Reason, Message: condition.Message}
