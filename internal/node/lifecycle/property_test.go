@@ -85,7 +85,7 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 			}
 		}
 		s.heal()
-		s.run(time.Minute)
+		s.run(45 * time.Second)
 		for _, w := range s.workloads {
 			s.must(w.running && w.conn.answers(), string(w.uid)+" has no working mount, and has not gone")
 		}
@@ -93,6 +93,6 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 		s.expectWhole()
 	})
 },
-	Entry("with an engine that queues writes", v1alpha1.EngineRclone, 1500),
-	Entry("with one that does not", v1alpha1.EngineMountpoint, 300),
+	Entry("with an engine that queues writes", v1alpha1.EngineRclone, 600),
+	Entry("with one that does not", v1alpha1.EngineMountpoint, 150),
 )

@@ -55,11 +55,10 @@ type sim struct {
 var simStart = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func newSim(g Gomega, engine v1alpha1.Engine) *sim {
-	s := &sim{
+	return &sim{
 		Gomega: g, clock: clocktesting.NewFakePassiveClock(simStart), counts: map[Counter]int{},
 		source: v1alpha1.MountSource{VolumeName: "pv", VolumeHandle: "handle", Engine: engine, Attributes: map[string]string{"bucketName": "bucket"}},
 	}
-	return s
 }
 
 func (s *sim) now() time.Time { return s.clock.Now() }
@@ -233,7 +232,9 @@ func (s *sim) expectAllGone() {
 	for _, w := range s.workloads {
 		w.delete()
 	}
-	s.run(2 * time.Minute)
+	for end := s.now().Add(2 * time.Minute); s.now().Before(end) && (s.object != nil || s.saved != nil || len(s.mountPods) > 0); {
+		s.run(time.Second)
+	}
 	s.must(len(s.workloads) == 0, "a workload is left")
 	s.must(len(s.mountPods) == 0, "a mount pod is left")
 	s.must(!slices.ContainsFunc(s.conns, func(c *simConn) bool { return !c.removed }), "a connection is left")

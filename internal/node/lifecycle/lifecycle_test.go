@@ -1,0 +1,166 @@
+package lifecycle
+
+import (
+	"os"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+)
+
+// serving returns a node with one running workload, and its mount pod.
+func serving(engine v1alpha1.Engine) (*sim, *simWorkload, *simPod) {
+	GinkgoHelper()
+	s := newSim(Default, engine)
+	s.startPlugin()
+	w := s.addWorkload(false)
+	s.run(3 * time.Second)
+	Expect(w.running).To(BeTrue())
+	return s, w, w.conn.pod
+}
+
+var _ = Describe("Files that wait on a mount pod's disk", func() {
+	var (
+		s   *sim
+		w   *simWorkload
+		pod *simPod
+	)
+	BeforeEach(func() {
+		s, w, pod = serving(v1alpha1.EngineRclone)
+		s.storeDown = true
+		w.appendLine()
+	})
+
+	It("keep their workload for a minute, and their mount pod until they are stored", func() {
+		w.delete()
+		s.run(stallTimeout - time.Second)
+		Expect(s.workloads).To(HaveLen(1))
+		s.run(time.Hour)
+		Expect(s.workloads).To(BeEmpty())
+		Expect(s.object.Status.Reason).To(Equal(names.ReasonUploadsPending))
+		Expect(s.object.Status.Fix).To(HaveSuffix(v1alpha1.AnnotationDiscardUploads + "=" + pod.name))
+		s.heal()
+		s.expectAllGone()
+		Expect(s.stored).To(Equal([]int{1}))
+		Expect(s.losses).To(BeEmpty())
+	})
+
+	It("get that whole minute, however long a move had been waiting", func() {
+		pod.delete()
+		s.run(10 * time.Minute)
+		Expect(s.reasons()).To(ConsistOf(names.ReasonMoveDelayed))
+		w.delete()
+		s.run(stallTimeout - time.Second)
+		Expect(s.workloads).To(HaveLen(1))
+	})
+
+	It("are sent after a reboot, with the workload gone", func() {
+		s.reboot()
+		w.delete()
+		s.heal()
+		s.expectAllGone()
+		Expect(s.stored).To(Equal([]int{1}))
+	})
+
+	DescribeTable("are reported by name when they are lost", func(lose func()) {
+		pod.endEngine("it was killed")
+		s.run(time.Second)
+		lose()
+		s.run(5 * time.Second)
+		Expect(s.losses).To(ConsistOf(HaveField("Files", []string{"log"})))
+		Expect(s.counts[UploadsLost]).To(Equal(1))
+		Expect(s.news).To(ContainElement(HaveField("Problem.Cause", HaveSuffix("may be lost: log"))))
+	},
+		Entry("with the disk", func() { pod.destroy() }),
+		Entry("as an admin gives them up", func() { s.discard(pod) }),
+	)
+})
+
+var _ = Describe("A mount", func() {
+	It("reports no loss for an engine that died with nothing to send", func() {
+		s, _, pod := serving(v1alpha1.EngineRclone)
+		pod.delete()
+		pod.endEngine("it was killed")
+		s.run(time.Minute)
+		Expect(s.reasons()).To(ConsistOf(names.ReasonMountRepaired, names.ReasonMountMoved))
+		Expect(s.mountPods).NotTo(ContainElement(pod))
+	})
+
+	It("cuts off an upload that stands still after a minute, and reports that", func() {
+		s, w, _ := serving(v1alpha1.EngineMountpoint)
+		s.storeDown = true
+		w.appendLine()
+		w.delete()
+		s.run(stallTimeout - time.Second)
+		Expect(s.workloads).To(HaveLen(1))
+		s.run(2 * time.Second)
+		Expect(s.workloads).To(BeEmpty())
+		Expect(s.losses).To(ConsistOf(HaveField("Message", ContainSubstring("was cut off"))))
+	})
+
+	It("keeps an engine for an open file after a move, and reports its crash", func() {
+		s, w, pod := serving(v1alpha1.EngineMountpoint)
+		w.open = w.conn
+		pod.delete()
+		s.run(time.Hour)
+		Expect(w.conn.pod).NotTo(BeIdenticalTo(pod))
+		Expect(s.reasons()).To(ConsistOf(names.ReasonMountMoved))
+		pod.endEngine("it was killed")
+		s.run(time.Second)
+		Expect(s.losses).To(ConsistOf(HaveField("Message", ContainSubstring("it was killed"))))
+	})
+
+	DescribeTable("reports an out-of-memory kill as one, with the fix", func(kill func(*simPod)) {
+		s, _, pod := serving(v1alpha1.EngineMountpoint)
+		kill(pod)
+		s.run(5 * time.Second)
+		Expect(s.news).To(ConsistOf(And(HaveField("Reason", names.ReasonMountRepaired), HaveField("Problem.Reason", names.ReasonEngineOutOfMemory),
+			HaveField("Problem.Fix", protocol.FixOutOfMemory), HaveField("Problem.Cause", Not(ContainSubstring("raise"))))))
+		Expect(s.object.Status.LastFailure.OutOfMemory).To(BeTrue())
+	},
+		Entry("of the engine", func(p *simPod) { p.endEngine("OOMKilled; " + protocol.FixOutOfMemory) }),
+		Entry("of its whole container", (*simPod).crash),
+	)
+
+	It("takes tokens from the newest pod that is staying", func() {
+		from := func(name string, at int64) *target {
+			return &target{request: credentials.Request{Secrets: map[string]string{"from": name}}, requested: time.Unix(at, 0)}
+		}
+		m := Mount{targets: map[string]*target{"a": from("a", 1), "b": from("b", 2), "c": from("c", 3)}}
+		m.targets["c"].workload.Deadline = &metav1.Time{}
+		Expect(m.request().Secrets["from"]).To(Equal("b"))
+		m.targets["a"].leaving, m.targets["b"].leaving = true, true
+		Expect(m.request().Secrets["from"]).To(Equal("c"))
+	})
+
+	It("shows file names only while all who hear of it are of one namespace", func() {
+		s, _, _ := serving(v1alpha1.EngineMountpoint)
+		notice := func() string {
+			s.post(Noticed{Kind: protocol.Refused, Message: "no", File: "salaries"})
+			s.run(time.Second)
+			return s.news[len(s.news)-1].Problem.Cause
+		}
+		Expect(notice()).To(ContainSubstring("salaries"))
+		stranger := s.addWorkload(false)
+		stranger.namespace = "other"
+		s.run(time.Second)
+		Expect(notice()).NotTo(ContainSubstring("salaries"))
+		stranger.delete()
+		s.run(time.Second)
+		Expect(notice()).NotTo(ContainSubstring("salaries"))
+	})
+
+	It("opens a record of format 1 whole", func() {
+		stored, err := os.ReadFile("testdata/records-v1/s3m-1.json")
+		Expect(err).NotTo(HaveOccurred())
+		m, err := Restore(stored)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(m.record()).To(MatchJSON(stored))
+	})
+})
