@@ -75,8 +75,11 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 		s := newSim(g, engine)
 		s.released, s.source.ReadOnly = rapid.Bool().Draw(t, "released mounters"), rapid.IntRange(0, 19).Draw(t, "access") == 10
 		s.startPlugin()
-		s.addWorkload(false)
+		first := s.addWorkload(false)
 		s.run(3 * time.Second)
+		// Most losses need a file that cannot be sent, so half of the histories begin with one.
+		s.storeDown = rapid.Bool().Draw(t, "outage")
+		first.appendLine()
 		for _, step := range steps.Draw(t, "history") {
 			s.note("== %s (%d)", happenings[step.happening].name, step.pick)
 			happenings[step.happening].happen(s, step.pick)

@@ -123,6 +123,8 @@ func (k simKernel) Sweep(plan handover.Plan, _ time.Time) (result SweepResult, e
 	}
 	for _, w := range k.workloads {
 		if w.conn != nil && plan.Current.Replaces(w.conn.source) {
+			old := w.conn.pod
+			k.must(old.queued == nil || old.discarded || old == k.conn(plan.Current).pod, "a workload is taken away from its unsent files")
 			result.Outcomes = append(result.Outcomes, handover.Outcome{Old: w.conn.source, Pod: w.uid})
 			w.conn = k.conn(plan.Current)
 		}

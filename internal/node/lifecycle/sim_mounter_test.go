@@ -60,7 +60,7 @@ func (p *simPod) run() {
 	}
 	if p.conn != nil && !p.frozen && !s.storeDown {
 		p.conn.uploading = false
-		if p.queued != nil && s.now().Sub(p.queuedAt) >= time.Second {
+		if p.queued != nil && s.now().Sub(p.queuedAt) >= 3*time.Second {
 			s.note("%s stores %v", p.name, p.queued)
 			s.stored, p.queued = p.queued, nil
 			p.state.Uploads.Progress++
