@@ -59,7 +59,8 @@ func elementOf(owned *fieldpath.Set, item any) fieldpath.PathElement {
 		field, set := fields[key.Name]
 		return set && !value.Equals(key.Value, value.NewValueInterface(field))
 	}
-	for element := range owned.Children.All() {
+	// The library's iterator cannot be left early.
+	for _, element := range slices.Collect(owned.Children.All()) {
 		if element.Key != nil && !slices.ContainsFunc(*element.Key, differs) {
 			return element
 		}
