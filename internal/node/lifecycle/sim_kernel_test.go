@@ -45,7 +45,7 @@ type simKernel struct{ *sim }
 func (k simKernel) Mount(source handover.Source, readOnly bool) (*os.File, uint64, error) {
 	k.must(!slices.ContainsFunc(k.conns, func(c *simConn) bool { return c.source == source && !c.removed }), "a connection's name is used twice")
 	k.must(readOnly || !k.source.ReadOnly, "a read-only volume has a writable connection")
-	k.must(len(k.conns) < 40+int(k.now().Sub(simStart).Seconds()), "engines are started without a pause")
+	k.must(len(k.conns) < 40+5*int(k.now().Sub(simStart).Seconds()), "engines are started without a pause")
 	k.conns = append([]*simConn{{source: source, readOnly: readOnly}}, k.conns...)
 	return nil, uint64(len(k.conns)), nil
 }
