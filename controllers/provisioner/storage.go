@@ -49,19 +49,13 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 	if err := checkDestination(pv, vol, spec); err != nil {
 		return nil, err
 	}
-	cfg := store.Config{
-		Bucket: vol.Bucket, Endpoint: vol.Endpoint, Region: vol.Region, PathStyle: vol.PathStyle,
-		RequesterPays: vol.Options.Has("requester-pays"),
-		Trust:         store.Trust{STSEndpoint: spec.S3.STSEndpoint},
-	}
+	cfg := store.ConfigOf(vol)
+	cfg.Trust.STSEndpoint = spec.S3.STSEndpoint
 	if vol.Region == "" && vol.OnAWS() {
 		if cfg.HomeRegion, err = p.homeRegion(ctx); err != nil {
 			return nil, err
 		}
 	}
-	cfg.ExpectedOwner, _ = vol.Options.Get("expected-bucket-owner")
-	cfg.SSE, _ = vol.Options.Get("sse")
-	cfg.KMSKeyID, _ = vol.Options.Get("sse-kms-key-id")
 	if cfg.Trust.CA, err = p.authorities(ctx, spec.S3.CABundle); err != nil {
 		return nil, err
 	}
@@ -182,6 +176,7 @@ func (p *provisioner) addKeys(ctx context.Context, cfg *store.Config, ref *corev
 	if err != nil {
 		return fmt.Errorf("%s cannot be used: %w", name, err)
 	}
+	cfg.Identity = name
 	cfg.Keys = &aws.Credentials{AccessKeyID: keys.ID, SecretAccessKey: keys.Secret, SessionToken: keys.SessionToken}
 	// A Secret's CA is trusted only for requests that its own keys sign.
 	cfg.Trust.CA = strings.TrimSpace(cfg.Trust.CA + "\n" + string(secret.Data[credentials.CAKey]))

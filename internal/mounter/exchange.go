@@ -12,17 +12,18 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
 const (
 	exchangeTimeout = 15 * time.Second
 	metadataTimeout = 4 * time.Second
-	fallbackRegion  = "us-east-1"
 
 	noIdentityFix = "set spec.s3.credentialsSecret, give the volume a nodePublishSecretRef, or give the service account " + names.Node + " a role (on OpenShift, with ROLEARN in the Subscription)"
 )
@@ -41,7 +42,7 @@ func (s *signIn) exchange(ctx context.Context, source protocol.Credentials) (aws
 	case source.Container != nil:
 		peer, fix = source.Container.URI, "check that the service account has a Pod Identity association, or annotate it with eks.amazonaws.com/role-arn"
 		keys, err = endpointcreds.New(source.Container.URI, func(o *endpointcreds.Options) {
-			o.HTTPClient, o.Retryer, o.AuthorizationToken = s.network, quickRetryer(), source.Container.Token
+			o.HTTPClient, o.Retryer, o.AuthorizationToken = s.network, store.QuickRetryer(), source.Container.Token
 		}).Retrieve(ctx)
 	case source.NodeRole:
 		return s.nodeRole(ctx)
@@ -52,34 +53,28 @@ func (s *signIn) exchange(ctx context.Context, source protocol.Credentials) (aws
 		err = errors.New("the answer holds no keys")
 	}
 	if err != nil {
-		problem := describeFailure(err, peer)
-		return keys, fmt.Errorf("cannot sign in as %s: %s; %s", source.Description, problem.cause, cmp.Or(problem.fix, fix))
+		problem := store.Describe(err, peer)
+		return keys, fmt.Errorf("cannot sign in as %s: %s; %s", source.Description, problem.Cause, cmp.Or(problem.Fix, fix))
 	}
 	return keys, nil
 }
 
 func (s *signIn) assumeRole(ctx context.Context, identity *protocol.WebIdentity) (aws.Credentials, error) {
-	options := sts.Options{HTTPClient: s.network, Retryer: quickRetryer(), Region: s.network.settings.stsRegion}
+	options := sts.Options{HTTPClient: s.network, Retryer: store.QuickRetryer(), Region: s.network.settings.stsRegion}
 	if s.volume.STSEndpoint != "" {
 		options.BaseEndpoint = &s.volume.STSEndpoint
 	} else if options.Region == "" {
 		options.Region = s.nodeRegion(ctx)
 	}
-	options.Region = cmp.Or(options.Region, fallbackRegion)
-	out, err := sts.New(options).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
-		RoleArn: &identity.RoleARN, WebIdentityToken: &identity.Token, RoleSessionName: aws.String(names.Binary),
-	})
-	if err != nil || out.Credentials == nil {
-		return aws.Credentials{}, err
-	}
-	return aws.Credentials{
-		AccessKeyID:     aws.ToString(out.Credentials.AccessKeyId),
-		SecretAccessKey: aws.ToString(out.Credentials.SecretAccessKey),
-		SessionToken:    aws.ToString(out.Credentials.SessionToken),
-		CanExpire:       out.Credentials.Expiration != nil,
-		Expires:         aws.ToTime(out.Credentials.Expiration),
-	}, nil
+	options.Region = cmp.Or(options.Region, store.DefaultRegion)
+	return stscreds.NewWebIdentityRoleProvider(sts.New(options), identity.RoleARN, identityToken(identity.Token),
+		func(o *stscreds.WebIdentityRoleOptions) { o.RoleSessionName = names.Binary }).Retrieve(ctx)
 }
+
+// identityToken gives the SDK a token that is in no file.
+type identityToken string
+
+func (t identityToken) GetIdentityToken() ([]byte, error) { return []byte(t), nil }
 
 func (s *signIn) metadata() *imds.Client {
 	state := imds.ClientEnabled
@@ -114,7 +109,7 @@ func (s *signIn) nodeRole(ctx context.Context) (aws.Credentials, error) {
 	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = s.metadata() }).Retrieve(ctx)
 	if err != nil {
 		return keys, fmt.Errorf("no credentials are configured, and the node's role is not available (%s), as on OpenShift or when the metadata hop limit is 1; %s",
-			describeFailure(err, "the instance metadata service").cause, noIdentityFix)
+			store.Describe(err, "the instance metadata service").Cause, noIdentityFix)
 	}
 	return keys, nil
 }

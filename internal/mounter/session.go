@@ -2,6 +2,7 @@ package mounter
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"sync/atomic"
 	"time"
@@ -187,7 +188,8 @@ func (s *session) checkPrefix(ctx context.Context, probe *probe) {
 		return
 	}
 	if probe.err == nil && probe.empty {
-		s.reporter.notify(protocol.Notice{Kind: protocol.EmptyPrefix, Message: "the prefix " + quote(s.volume.Prefix) + " of bucket " +
-			quote(s.volume.Bucket) + " holds no object, so the volume is an empty directory; if you expected files, check the prefix's spelling and letter case"})
+		s.reporter.notify(protocol.Notice{Kind: protocol.EmptyPrefix, Message: fmt.Sprintf(
+			"the prefix %.200q of bucket %.200q holds no object, so the volume is an empty directory; if you expected files, check the prefix's spelling and letter case",
+			s.volume.Prefix, s.volume.Bucket)})
 	}
 }

@@ -169,7 +169,7 @@ var _ = Describe("The probe", func() {
 		}
 		guessed := probeOf(ctx, "", elsewhere)
 		Expect(guessed.region, guessed.err).To(Equal("eu-west-1"))
-		Expect(probeOf(ctx, "us-west-2", elsewhere).explain("")).To(MatchError(HaveSuffix("set the mount option region=eu-west-1")))
+		Expect(probeOf(ctx, "us-west-2", elsewhere).explain("")).To(MatchError(HaveSuffix("the mount option region=eu-west-1")))
 	})
 
 	It("does not take a web console for an empty bucket", func(ctx context.Context) {

@@ -4,27 +4,41 @@ import (
 	"context"
 	"errors"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
 
 // Bucket is a connection to one bucket, which need not exist. It is for one goroutine.
 type Bucket struct {
-	cfg       Config
-	api       *awss3.Client
-	hasRegion bool
+	cfg Config
+	api *awss3.Client
 	// deleteMode is the best way to delete that the store has not refused.
 	deleteMode deleteMode
 }
 
-// Exists reports whether the bucket exists. Call it first: it also finds the bucket's region if none was given.
-func (b *Bucket) Exists(ctx context.Context) (bool, error) {
+// Probe lists the start of a directory, and reports whether it is empty. Call it or Exists first:
+// like mount-s3, it corrects a region that was only guessed.
+func (b *Bucket) Probe(ctx context.Context, prefix string) (empty bool, err error) {
 	// Unlike HeadBucket, a listing says why it was refused.
-	_, err := b.listObjects(ctx, ProofDirectory, cursor{}, 1)
-	if failure, ok := errors.AsType[*Error](err); ok && b.cfg.Region == "" && failure.region != "" && failure.region != b.api.Options().Region {
+	input := &awss3.ListObjectsV2Input{Bucket: &b.cfg.Bucket, Prefix: &prefix, Delimiter: new("/"), MaxKeys: aws.Int32(1)}
+	out, err := b.api.ListObjectsV2(ctx, input)
+	if failure, ok := errors.AsType[*Error](b.explain(err)); ok && b.cfg.Region == "" && failure.region != "" && failure.region != b.Region() {
 		b.api = awss3.New(b.api.Options(), func(o *awss3.Options) { o.Region = failure.region })
-		_, err = b.listObjects(ctx, ProofDirectory, cursor{}, 1)
+		out, err = b.api.ListObjectsV2(ctx, input)
 	}
+	if err != nil {
+		return false, b.explain(err)
+	}
+	if out.Name == nil && out.IsTruncated == nil && out.KeyCount == nil {
+		return false, b.describe(errors.New("the answer is not a bucket listing"), opList)
+	}
+	return len(out.Contents)+len(out.CommonPrefixes) == 0 && !aws.ToBool(out.IsTruncated), nil
+}
+
+// Exists reports whether the bucket exists.
+func (b *Bucket) Exists(ctx context.Context) (bool, error) {
+	_, err := b.Probe(ctx, ProofDirectory)
 	if codeOf(err) == "NoSuchBucket" {
 		return false, nil
 	}
@@ -32,12 +46,15 @@ func (b *Bucket) Exists(ctx context.Context) (bool, error) {
 }
 
 // HasRegion reports whether anything names the region in which Create would make the bucket.
-func (b *Bucket) HasRegion() bool { return b.hasRegion }
+func (b *Bucket) HasRegion() bool { return b.cfg.Region != "" || b.cfg.HomeRegion != "" }
+
+// Region is the one for which requests are signed.
+func (b *Bucket) Region() string { return b.api.Options().Region }
 
 // Create makes the bucket.
 func (b *Bucket) Create(ctx context.Context) error {
 	input := &awss3.CreateBucketInput{Bucket: &b.cfg.Bucket}
-	if region := b.api.Options().Region; region != defaultRegion {
+	if region := b.Region(); region != DefaultRegion {
 		input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(region)}
 	}
 	_, err := b.api.CreateBucket(ctx, input, once)

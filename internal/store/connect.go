@@ -1,5 +1,5 @@
-// Package store is the provisioner's view of a store: it makes buckets, keeps proofs of ownership,
-// and empties prefixes. Its errors name the cause and the fix, and hold no key material.
+// Package store is the one S3 client. It probes a volume for the mounter, and for the provisioner it makes
+// buckets, keeps proofs of ownership and empties prefixes. Its errors name the cause and the fix, and hold no key material.
 package store
 
 import (
@@ -25,9 +25,11 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-const defaultRegion = "us-east-1"
+// DefaultRegion signs requests when nothing names a region.
+const DefaultRegion = "us-east-1"
 
 // Config says how to reach one bucket, and as whom.
 type Config struct {
@@ -36,17 +38,33 @@ type Config struct {
 	Endpoint string
 	// Region is found out if it is empty.
 	Region string
-	// HomeRegion is the cluster's, which is tried first if neither Region nor the environment names one.
-	HomeRegion    string
-	PathStyle     bool
-	RequesterPays bool
-	ExpectedOwner string
+	// HomeRegion is the cluster's, which is tried first if Region is empty.
+	HomeRegion                                      string
+	PathStyle, DualStack, Accelerate, RequesterPays bool
+	ExpectedOwner                                   string
 	// SSE and KMSKeyID encrypt the proof, for buckets whose policy demands it of every object.
 	SSE, KMSKeyID string
-	// Keys sign the requests. If nil, the pod's own identity does: IRSA, EKS Pod Identity or the node's role.
+	// Identity names, in messages, whose keys sign the requests.
+	Identity string
+
+	// Keys and Trust are for a Connector. Without keys, the pod's own identity signs: IRSA, EKS Pod Identity or the node's role.
 	Keys  *aws.Credentials
 	Trust Trust
 }
+
+// ConfigOf returns what a volume says of its bucket. It leaves out the other endpoints, which not every request can use.
+func ConfigOf(v *volume.Volume) Config {
+	cfg := Config{
+		Bucket: v.Bucket, Endpoint: v.Endpoint, Region: v.Region,
+		PathStyle: v.PathStyle && !volume.IsARN(v.Bucket), RequesterPays: v.Options.Has("requester-pays"),
+	}
+	cfg.ExpectedOwner, _ = v.Options.Get("expected-bucket-owner")
+	cfg.SSE, _ = v.Options.Get("sse")
+	cfg.KMSKeyID, _ = v.Options.Get("sse-kms-key-id")
+	return cfg
+}
+
+func (c Config) firstRegion() string { return cmp.Or(c.Region, c.HomeRegion, DefaultRegion) }
 
 // Trust holds the settings that buckets must have in common to share connections.
 type Trust struct {
@@ -73,27 +91,28 @@ type session struct {
 
 // Open returns a Bucket without sending a request.
 func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
-	named := cmp.Or(cfg.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), cfg.HomeRegion)
-	region := cmp.Or(named, defaultRegion)
-	client, identity, err := c.connect(ctx, cfg, region)
+	cfg.HomeRegion = cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), cfg.HomeRegion)
+	cfg.Identity = cmp.Or(cfg.Identity, "the controller's role")
+	client, keys, err := c.connect(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
+	// The reconcilers have the long back-off.
+	return New(cfg, client, keys, retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Second })), nil
+}
+
+// New is Open for a caller that has its own connections and credentials.
+func New(cfg Config, client aws.HTTPClient, keys aws.CredentialsProvider, retryer aws.Retryer) *Bucket {
 	options := awss3.Options{
-		AppID:        names.Binary,
-		Region:       region,
-		UsePathStyle: cfg.PathStyle,
-		UseARNRegion: true,
-		Credentials:  identity,
-		HTTPClient:   client,
-		// The reconcilers have the long back-off.
-		Retryer: retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Second }),
+		AppID: names.Binary, Region: cfg.firstRegion(), BaseEndpoint: optional(cfg.Endpoint),
+		UsePathStyle: cfg.PathStyle, UseARNRegion: true, UseAccelerate: cfg.Accelerate,
+		Credentials: keys, HTTPClient: client, Retryer: retryer,
 		// Many stores reject the checksums that the SDK adds by default.
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 	}
-	if cfg.Endpoint != "" {
-		options.BaseEndpoint = &cfg.Endpoint
+	if cfg.DualStack {
+		options.EndpointOptions.UseDualStackEndpoint = aws.DualStackEndpointStateEnabled
 	}
 	if cfg.RequesterPays {
 		options.APIOptions = append(options.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Request-Payer", "requester"))
@@ -101,10 +120,23 @@ func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
 	if cfg.ExpectedOwner != "" {
 		options.APIOptions = append(options.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Expected-Bucket-Owner", cfg.ExpectedOwner))
 	}
-	return &Bucket{cfg: cfg, api: awss3.New(options), hasRegion: named != ""}, nil
+	return &Bucket{cfg: cfg, api: awss3.New(options)}
 }
 
-func (c *Connector) connect(ctx context.Context, cfg Config, region string) (*http.Client, aws.CredentialsProvider, error) {
+// QuickRetryer rides out a hiccup, but does not wait twice for a server that is absent.
+func QuickRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.Backoff = retry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return 200 * time.Millisecond, nil })
+		o.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(func(err error) aws.Ternary {
+			if timedOut(err) {
+				return aws.FalseTernary
+			}
+			return aws.UnknownTernary
+		})}, o.Retryables...)
+	})
+}
+
+func (c *Connector) connect(ctx context.Context, cfg Config) (*http.Client, aws.CredentialsProvider, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	shared := c.sessions[cfg.Trust]
@@ -123,7 +155,7 @@ func (c *Connector) connect(ctx context.Context, cfg Config, region string) (*ht
 		return shared.client, credentials.StaticCredentialsProvider{Value: *cfg.Keys}, nil
 	}
 	if shared.identity == nil {
-		identity, err := podIdentity(ctx, shared.client, region, cfg.Trust.STSEndpoint)
+		identity, err := podIdentity(ctx, shared.client, cfg.firstRegion(), cfg.Trust.STSEndpoint)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -163,10 +195,7 @@ func newHTTPClient(ca string) (*http.Client, error) {
 }
 
 func podIdentity(ctx context.Context, client *http.Client, region, stsEndpoint string) (aws.CredentialsProvider, error) {
-	exchange := sts.Options{Region: region, HTTPClient: client}
-	if stsEndpoint != "" {
-		exchange.BaseEndpoint = &stsEndpoint
-	}
+	exchange := sts.Options{Region: region, HTTPClient: client, BaseEndpoint: optional(stsEndpoint)}
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
 		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = sts.New(exchange) }))
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/sync/errgroup"
@@ -74,7 +75,7 @@ func (b *Bucket) deleteBulk(ctx context.Context, entries []entry) (refused bool,
 	}
 	for _, failure := range out.Errors {
 		if code := aws.ToString(failure.Code); !gone(code) {
-			return false, b.refusal(&Error{Operation: "DeleteObjects", Code: code}, aws.ToString(failure.Message))
+			return false, b.describe(&smithy.GenericAPIError{Code: code, Message: aws.ToString(failure.Message)}, "DeleteObjects")
 		}
 	}
 	return false, nil

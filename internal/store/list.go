@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/xml"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -37,6 +36,9 @@ type page struct {
 type lister func(ctx context.Context, prefix string, from cursor, limit int32) (page, error)
 
 // walk passes each page's entries to visit until it returns false.
+//
+// The SDK's paginators will not do. They take a truncated page without a cursor for the last, so that a
+// full prefix would pass for empty, or they ask for it for ever. And they send key markers back undecoded.
 func (b *Bucket) walk(ctx context.Context, list lister, prefix string, limit int32, visit func([]entry) bool) error {
 	for from := (cursor{}); ; {
 		page, err := list(ctx, prefix, from, limit)
@@ -155,7 +157,7 @@ func (b *Bucket) listUploads(ctx context.Context, prefix string, from cursor, li
 	}
 	out, err := b.api.ListMultipartUploads(ctx, input)
 	// Some stores say that they have encoded this listing when they have not, so that is the last resort.
-	if _, unreadable := errors.AsType[*xml.SyntaxError](err); unreadable {
+	if is[*xml.SyntaxError](err) {
 		input.EncodingType = types.EncodingTypeUrl
 		out, err = b.api.ListMultipartUploads(ctx, input)
 	}
