@@ -170,8 +170,8 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
 		return proxy
 	}
-	crash := func(p *pod, signal unix.Signal) {
-		p.signal(signal)
+	crash := func(p *pod) {
+		p.signal(unix.SIGKILL)
 		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
 	}
 
@@ -182,7 +182,9 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		p.run()
 		proxy := unsent(p)
 		p.terminate()
-		crash(p, unix.SIGTERM)
+		p.signal(unix.SIGTERM)
+		Consistently(p.state, 500*time.Millisecond).Should(HaveField("Phase", protocol.Serving))
+		crash(p)
 		proxy.Cut()
 		p.cause()
 		Consistently(p.ended, 2*time.Second).ShouldNot(BeClosed())
@@ -198,14 +200,14 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 	It("are found under a prefix that rclone spells otherwise on disk", func() {
 		p := newPod(engine, "prefix=a‛b／c␀/")
 		unsent(p)
-		crash(p, unix.SIGKILL)
+		crash(p)
 		Expect(p.state().Uploads).To(And(HaveField("Pending", 1), HaveField("Names", ConsistOf("file"))))
 	})
 
 	It("resume when a crash has torn the record of a file", func() {
 		p := newPod(engine)
 		proxy := unsent(p)
-		crash(p, unix.SIGKILL)
+		crash(p)
 		Expect(os.Truncate(filepath.Join(p.root, "rclone/vfsMeta/store", p.bucket, "file"), 0)).To(Succeed())
 		proxy.Restore()
 		p.mount()
