@@ -55,6 +55,14 @@ var _ = Describe("mount-s3's log", func() {
 	})
 })
 
+var _ = Describe("Progress without the guard", func() {
+	It("is seen in a process whose threads have other names", func() {
+		before := bytesReceived(os.Getpid())
+		Expect(os.ReadFile("/proc/self/status")).NotTo(BeEmpty())
+		Expect(bytesReceived(os.Getpid())).To(BeNumerically(">", before))
+	})
+})
+
 // Mountpoint hangs in its exit only now and then, so a script stands in for it.
 var _ = Describe("An engine's end", func() {
 	run := func(script string) *engine.Engine {

@@ -1,6 +1,7 @@
 package mountpoint
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strconv"
@@ -54,16 +55,18 @@ func (m *meter) observe(traffic uint64, queues sendQueues) uint64 {
 }
 
 // bytesReceived is the kernel's count of what the network threads of mount-s3 have read. Its other
-// threads read even while no upload moves.
-func bytesReceived(pid int) (total uint64) {
+// threads read even while no upload moves, so they count only in a release that names its threads otherwise.
+func bytesReceived(pid int) uint64 {
+	var network, all uint64
 	threads, _ := procfs.AllThreads(pid)
 	for _, thread := range threads {
+		counters, _ := thread.IO()
+		all += counters.RChar
 		if name, _ := thread.Comm(); strings.HasPrefix(name, "AwsEventLoop") {
-			counters, _ := thread.IO()
-			total += counters.RChar
+			network += counters.RChar
 		}
 	}
-	return total
+	return cmp.Or(network, all)
 }
 
 // sendQueues holds, by inode, how many bytes each TCP socket's peer has yet to acknowledge.
