@@ -91,9 +91,11 @@ var _ = describeEngines("Empty directories", both, func(engine v1alpha1.Engine) 
 	})
 
 	It("come back if they were made just before the crash, with any name", func() {
-		p.sh(`mkdir old/deep/new $'\xff'`)
+		// Mountpoint takes only UTF-8.
+		name := map[v1alpha1.Engine]string{mountpoint: `$'a\n"b'`, rclone: `$'\xff'`}[engine]
+		p.sh("mkdir old/deep/new " + name)
 		repair()
-		Eventually(p.try).WithArguments(`test -d old/deep/new -a -d $'\xff'`).Should(BeEmpty())
+		Eventually(p.try).WithArguments("test -d old/deep/new -a -d " + name).Should(BeEmpty())
 	})
 
 	It("come back with a file that was being written in them", func() {
@@ -170,5 +172,7 @@ var _ = describeEngines("Empty directories", both, func(engine v1alpha1.Engine) 
 		repair()
 		Eventually(p.try).WithArguments("test -d out").Should(BeEmpty())
 		Expect(lists.Load() - before).To(BeNumerically("<", 20))
+		Expect(p.notices()).To(BeEmpty())
+		Expect(string(p.log.Contents())).NotTo(ContainSubstring("setattr"))
 	})
 })

@@ -153,7 +153,7 @@ var _ = describeEngines("A mount", []v1alpha1.Engine{mountpoint}, func(engine v1
 		Entry("random write", true, "dd if=/dev/zero of=private.$$ bs=1 seek=5 count=1", "a random write"),
 		Entry("rename", true, "mv private private.new", "a rename"),
 		Entry("directory rename", true, "mv private.d private.e", "cannot rename directories"),
-		Entry("chmod", true, "chmod 600 private", "a change of mode"),
+		Entry("chmod", true, "chmod 600 private", "a change to a file's mode"),
 		Entry("link", true, "ln -s private private.link", "a link"),
 	)
 })

@@ -48,9 +48,21 @@ func (d *directory) checkSoon() {
 	}
 }
 
+// rcloneTime is what rclone gives each directory that it has found in the store.
+var rcloneTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+
 // madeHere reports whether a directory was made through this connection, and not found in the store.
-func (t *tracker) madeHere(a attributes) bool {
-	return a.isDir && !a.removed && a.modified.After(t.began)
+// Nothing is asked of the store.
+func (t *tracker) madeHere(fd int, a attributes) bool {
+	switch {
+	case !a.isDir || a.removed:
+		return false
+	case !a.modified.Equal(t.rootTime):
+		return !a.modified.Equal(rcloneTime)
+	}
+	// Mountpoint gives every directory the root's times, but lets them be set only while it is not in
+	// the store. If the engine has died the directory counts: making a stored one again does no harm.
+	return !errors.Is(setAccessTime(fd, a.modified), unix.EPERM)
 }
 
 // adopt takes the result of an open. It watches that directory and returns its node id, or 0 for a file.
@@ -72,7 +84,7 @@ func (t *tracker) adopt(fd int, err error) (uint64, error) {
 	t.drop(node)
 	d := &directory{fd: fd}
 	d.path, _ = pathOf(fd)
-	d.kept = d.path != "." && t.madeHere(cached)
+	d.kept = d.path != "." && t.madeHere(fd, cached)
 	if err = t.makeRoom(); err == nil {
 		d.watch, err = t.watcher.watch(t, fd)
 	}
@@ -170,7 +182,7 @@ func (t *tracker) scan(reach uint64) {
 			continue
 		}
 		cached, err := attributesOf(fd, unix.AT_STATX_DONT_SYNC)
-		if _, named := pathOf(fd); err == nil && named && t.madeHere(cached) {
+		if _, named := pathOf(fd); err == nil && named && t.madeHere(fd, cached) {
 			_, _ = t.adopt(fd, nil)
 		} else {
 			closeFD(fd)
@@ -232,6 +244,6 @@ func (t *tracker) check() {
 		if t.failed(err) {
 			return
 		}
-		d.kept, d.checkAt = err == nil && t.madeHere(now) && (!d.written || !hasEntries(d.fd)), time.Time{}
+		d.kept, d.checkAt = err == nil && t.madeHere(d.fd, now) && (!d.written || !hasEntries(d.fd)), time.Time{}
 	}
 }

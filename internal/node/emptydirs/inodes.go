@@ -79,6 +79,10 @@ func attributesOf(fd, sync int) (attributes, error) {
 	}, os.NewSyscallError("statx", err)
 }
 
+func setAccessTime(fd int, to time.Time) error {
+	return os.Chtimes(fdPath(fd), to, time.Time{})
+}
+
 // hasEntries reads no more of a directory than its first entry.
 func hasEntries(dir int) bool {
 	file, err := os.Open(fdPath(dir))

@@ -53,9 +53,8 @@ type tracker struct {
 	orders map[string]bool
 
 	// The rest belongs to the goroutine.
-	root int
-	// began is the root's time. An engine gives that or an earlier one to each directory in the store.
-	began time.Time
+	root     int
+	rootTime time.Time
 	// dirs are keyed by FUSE node id. All ids up to scanned have been tried, and newest is the highest known to exist.
 	dirs            map[uint64]*directory
 	scanned, newest uint64
@@ -173,7 +172,7 @@ func (t *tracker) open() (err error) {
 		return err
 	}
 	top, err := attributesOf(t.root, unix.AT_STATX_FORCE_SYNC)
-	t.began = top.modified
+	t.rootTime = top.modified
 	for _, name := range append([][]byte{[]byte(".")}, saved.Paths...) {
 		if err == nil {
 			if _, failure := t.adopt(handover.OpenPath(t.root, string(name))); !answered(failure) {

@@ -85,6 +85,9 @@ func (m *mountpoint) Read(raw []byte) string {
 		}
 	case line.span == "" && strings.HasSuffix(line.message, "shutting down Mountpoint"):
 		m.watchOnce.Do(func() { go m.watchWorkers() })
+	case line.span == "setattr" && strings.Contains(line.message, `/") is a remote inode`):
+		// The plugin provokes this refusal to tell a stored directory from an empty one.
+		return ""
 	case line.level == "WARN" || line.level == "ERROR":
 		if kind, message := explainFailure(line, m.Volume.Options); message != "" {
 			m.Tell(kind, line.fields["name"], message)

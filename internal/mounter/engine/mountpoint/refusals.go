@@ -42,7 +42,7 @@ var refusals = []struct {
 	{[]string{"rename"}, "allow-delete", "a rename was refused: the volume does not allow deletes; add the mount option allow-delete" + orRclone},
 	{[]string{"rename"}, "already exists", "a rename onto an existing file was refused; add the mount option allow-overwrite"},
 	{[]string{"rmdir"}, "remote directory cannot be removed", "a directory could not be removed: it goes by itself with its last object; delete the files in it"},
-	{[]string{"setattr"}, "attributes cannot be modified", "a change of mode, owner, times or size was refused: Mountpoint cannot change a stored file; copy without preserving attributes, such as with cp -r or tar -m --no-same-owner"},
+	{[]string{"setattr"}, "attributes cannot be modified", "a change to a file's mode, owner, times or size was refused: Mountpoint cannot change a stored file; copy without preserving attributes, such as with cp -r or tar -m --no-same-owner"},
 	{[]string{"symlink", "link"}, "not supported", "a link was refused: S3 has no symbolic or hard links; copy the file"},
 }
 
