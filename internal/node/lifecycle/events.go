@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -115,10 +116,16 @@ var noticeReasons = map[protocol.NoticeKind]string{
 	protocol.CredentialsFailed: names.ReasonCredentialsProblem,
 }
 
+// releasedSetattrRefusal is what a released mounter makes of our own look for empty directories.
+const releasedSetattrRefusal = "a change of mode, owner, times or size was refused"
+
 func (e Noticed) apply(d *decision) {
 	reason, known := noticeReasons[e.Kind]
 	if !known {
 		return // It is from a later release.
+	}
+	if strings.HasPrefix(e.Message, releasedSetattrRefusal) {
+		return
 	}
 	p := problem.New(reason, "reports: %s", e.Message)
 	if e.Kind == protocol.UploadFailed {

@@ -156,6 +156,15 @@ var _ = Describe("A mount", func() {
 		Expect(notice()).NotTo(ContainSubstring("salaries"))
 	})
 
+	It("tells of an untested engine, and not of a refusal that it has provoked in a released mount pod", func() {
+		s, _, _ := serving(v1alpha1.EngineMountpoint)
+		before := len(s.news)
+		s.post(Noticed{Kind: protocol.Refused, Message: "a change of mode, owner, times or size was refused: Mountpoint cannot change a stored file"})
+		s.post(Noticed{Kind: protocol.UnknownVersion, Message: "the mount pod's image has mount-s3 0.1"})
+		s.run(time.Second)
+		Expect(s.news[before:]).To(ConsistOf(HaveField("Problem.Reason", "EngineUntested")))
+	})
+
 	It("opens a record of format 1 whole", func() {
 		stored, err := os.ReadFile("testdata/records-v1/s3m-1.json")
 		Expect(err).NotTo(HaveOccurred())
