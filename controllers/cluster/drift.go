@@ -59,8 +59,8 @@ func elementOf(owned *fieldpath.Set, item any) fieldpath.PathElement {
 		field, set := fields[key.Name]
 		return set && !value.Equals(key.Value, value.NewValueInterface(field))
 	}
-	// The library's iterator cannot be left early.
-	for _, element := range slices.Collect(owned.Children.All()) {
+	// An item that is owned whole is a member, and any other a child.
+	for _, element := range slices.AppendSeq(slices.Collect(owned.Children.All()), owned.Members.All()) {
 		if element.Key != nil && !slices.ContainsFunc(*element.Key, differs) {
 			return element
 		}
