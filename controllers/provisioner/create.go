@@ -140,7 +140,7 @@ func (p *provisioner) abandon(ctx context.Context, record *intent, spec *v1alpha
 	}
 	if err != nil {
 		err = fmt.Errorf("an unfinished attempt at %s, which the ConfigMap %s/%s records, cannot be undone: %w", location, p.namespace, record.object.Name, err)
-		p.events.warning(record.object, ReasonCleanupFailed, err.Error())
+		p.events.warning(record.object, ReasonCleanupFailed, err)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -25,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -77,7 +79,11 @@ type eventLog struct {
 	lines map[string][]string
 }
 
-func (l *eventLog) Event(object runtime.Object, eventType, reason, message string) {
+func (l *eventLog) AnnotatedEventf(object runtime.Object, annotations map[string]string, eventType, reason, format string, args ...any) {
+	defer GinkgoRecover()
+	message := fmt.Sprintf(format, args...)
+	carried, _ := problem.FromAnnotations(annotations)
+	Expect(carried.Error()).To(Equal(strings.ToValidUTF8(message, "\uFFFD")))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.lines == nil {

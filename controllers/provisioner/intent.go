@@ -128,7 +128,7 @@ func (p *provisioner) unfinishedClaims(ctx context.Context) ([]claimKey, error) 
 	for i := range list.Items {
 		record, err := decodeIntent(&list.Items[i])
 		if err != nil {
-			p.events.warning(&list.Items[i], ReasonCleanupFailed, err.Error())
+			p.events.warning(&list.Items[i], ReasonCleanupFailed, err)
 			continue
 		}
 		claim := record.volume.Spec.ClaimRef

@@ -2,7 +2,6 @@ package provisioner
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,8 @@ import (
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // Reasons of the provisioner's events. The failures have the names that other provisioners use.
@@ -35,7 +36,10 @@ const reminderPeriod = 5 * time.Minute
 // refusal is an error that trying again does not mend: a person must change an object that is watched.
 type refusal struct{ error }
 
-func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+func (r refusal) Unwrap() error { return r.error }
+
+// because begins a refusal's problem. The event that reports it gives the reason.
+func because(format string, args ...any) problem.Problem { return problem.New("", format, args...) }
 
 func isRefusal(err error) bool {
 	_, ok := errors.AsType[refusal](err)
@@ -61,14 +65,15 @@ func newReporter(recorder record.EventRecorder) *reporter {
 }
 
 func (r *reporter) normal(object client.Object, reason, message string) {
-	r.send(object, corev1.EventTypeNormal, reason, message)
+	r.send(object, corev1.EventTypeNormal, problem.Problem{Reason: reason, Cause: message})
 }
 
-func (r *reporter) warning(object client.Object, reason, message string) {
-	r.send(object, corev1.EventTypeWarning, reason, message)
+func (r *reporter) warning(object client.Object, reason string, err error) {
+	r.send(object, corev1.EventTypeWarning, problem.From(err, reason))
 }
 
-func (r *reporter) send(object client.Object, eventType, reason, message string) {
+func (r *reporter) send(object client.Object, eventType string, p problem.Problem) {
+	reason, message := p.Reason, p.Error()
 	key := struct {
 		uid    types.UID
 		reason string
@@ -77,5 +82,5 @@ func (r *reporter) send(object client.Object, eventType, reason, message string)
 		return
 	}
 	r.recent.Add(key, message, reminderPeriod)
-	r.recorder.Event(object, eventType, reason, message)
+	r.recorder.AnnotatedEventf(object, p.Annotations(""), eventType, reason, "%s", message)
 }

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
@@ -26,20 +27,22 @@ func checkProof(found, wanted store.Proof) error {
 	if found.Cluster == wanted.Cluster {
 		cause = fmt.Sprintf("in the bucket %q, of which this is a copy", found.Bucket)
 	}
-	return refuse("the volume was provisioned %s; to let this cluster delete the data, run: kubectl annotate --overwrite pv %s %s=%s",
-		cause, wanted.Volume, class.AnnotationAdopt, wanted.Cluster)
+	return refusal{because("the volume was provisioned %s", cause).
+		WithFix(problem.Admin, "to let this cluster delete the data, run: kubectl annotate --overwrite pv %s %s=%s", wanted.Volume, class.AnnotationAdopt, wanted.Cluster)}
 }
 
 // checkAdoptable accepts a proof that differs at most in what a restore changes: the cluster and the bucket.
 func checkAdoptable(found, wanted store.Proof) error {
 	switch {
 	case found.Version > store.ProofVersion:
-		return refuse("the proof of ownership %q has format %d, and this release knows %d; upgrade the operator", wanted.Key(), found.Version, store.ProofVersion)
+		return refusal{because("the proof of ownership %q has format %d, and this release knows %d", wanted.Key(), found.Version, store.ProofVersion).
+			WithFix(problem.Admin, "upgrade the operator")}
 	case found.Version != store.ProofVersion:
-		return refuse("the proof of ownership %q is damaged; %s", wanted.Key(), fixByHand)
+		return refusal{because("the proof of ownership %q is damaged", wanted.Key()).
+			WithFix(problem.Admin, fixByHand)}
 	case found.Volume != wanted.Volume || found.Prefix != wanted.Prefix || found.OwnBucket != wanted.OwnBucket:
-		return refuse("the proof of ownership %q is for the volume %.253q at %.600q, not for this one; delete this PersistentVolume, which leaves the data",
-			wanted.Key(), found.Volume, found.Prefix)
+		return refusal{because("the proof of ownership %q is for the volume %.253q at %.600q, not for this one", wanted.Key(), found.Volume, found.Prefix).
+			WithFix(problem.Admin, "delete this PersistentVolume, which leaves the data")}
 	}
 	return nil
 }
@@ -52,7 +55,7 @@ func wantsAdoption(pv *corev1.PersistentVolume) bool {
 // adopt moves a volume's proof to this cluster, which takes the right to delete from the other.
 func (p *provisioner) adopt(ctx context.Context, pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) error {
 	if err := p.moveProof(ctx, pv, spec); err != nil {
-		p.events.warning(pv, ReasonAdoptionFailed, err.Error())
+		p.events.warning(pv, ReasonAdoptionFailed, err)
 		return err
 	}
 	log.FromContext(ctx).Info("Adopted a volume", "location", class.LocationOf(pv).String())
@@ -68,7 +71,8 @@ func (p *provisioner) moveProof(ctx context.Context, pv *corev1.PersistentVolume
 	}
 	// The value names the cluster, so that the annotation means nothing in a backup that is restored elsewhere.
 	if pv.Annotations[class.AnnotationAdopt] != id {
-		return refuse("the annotation %s must be this cluster's id, the UID of kube-system; set it to %s", class.AnnotationAdopt, id)
+		return refusal{because("the annotation %s must be this cluster's id, the UID of kube-system", class.AnnotationAdopt).
+			WithFix(problem.Admin, "set it to %s", id)}
 	}
 	s, err := p.open(ctx, pv, spec)
 	if err != nil {
@@ -79,7 +83,8 @@ func (p *provisioner) moveProof(ctx context.Context, pv *corev1.PersistentVolume
 	case err != nil:
 		return err
 	case found == nil:
-		return refuse("there is no proof of ownership to adopt, as the object %q is missing from the bucket %q; restore it with the data", s.proof.Key(), s.Bucket)
+		return refusal{because("there is no proof of ownership to adopt, as the object %q is missing from the bucket %q", s.proof.Key(), s.Bucket).
+			WithFix(problem.Admin, "restore it with the data")}
 	case *found == s.proof:
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
@@ -43,13 +44,17 @@ func populatorKind(claim *corev1.PersistentVolumeClaim) string {
 func checkClaim(claim *corev1.PersistentVolumeClaim) error {
 	switch {
 	case ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock:
-		return refuse("volumeMode Block is not supported, as a bucket is no block device; create the claim with volumeMode Filesystem")
+		return refusal{because("volumeMode Block is not supported, as a bucket is no block device").
+			WithFix(problem.User, "create the claim with volumeMode Filesystem")}
 	case claim.Spec.Selector != nil:
-		return refuse("a claim with a selector is never provisioned; create it without spec.selector, or create a PersistentVolume that matches")
+		return refusal{because("a claim with a selector is never provisioned").
+			WithFix(problem.User, "create it without spec.selector, or create a PersistentVolume that matches")}
 	case claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil:
-		return refuse("a data source is not supported, as volumes cannot be cloned or restored from snapshots; create the claim without dataSource and dataSourceRef, and copy the objects")
+		return refusal{because("a data source is not supported, as volumes cannot be cloned or restored from snapshots").
+			WithFix(problem.User, "create the claim without dataSource and dataSourceRef, and copy the objects")}
 	case ptr.Deref(claim.Spec.VolumeAttributesClassName, "") != "":
-		return refuse("a VolumeAttributesClass is not supported; create the claim without volumeAttributesClassName")
+		return refusal{because("a VolumeAttributesClass is not supported").
+			WithFix(problem.User, "create the claim without volumeAttributesClassName")}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
@@ -62,7 +63,7 @@ func (p *provisioner) reconcileClaim(ctx context.Context, key claimKey) (reconci
 	err = p.provision(ctx, claim, record, cluster)
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		p.metrics.provisions.WithLabelValues(resultError).Inc()
-		p.events.warning(claim, ReasonProvisioningFailed, err.Error())
+		p.events.warning(claim, ReasonProvisioningFailed, err)
 	}
 	return resultOf(err)
 }
@@ -131,7 +132,8 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 // plan returns nil, and no error, for a claim whose time has not come.
 func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeClaim, cluster *v1alpha1.MountpointCluster) (*corev1.PersistentVolume, error) {
 	if cluster.TearingDown() {
-		return nil, refuse("the driver is being uninstalled, and makes no new volume; create the MountpointCluster again once it is gone")
+		return nil, refusal{because("the driver is being uninstalled, and makes no new volume").
+			WithFix(problem.Admin, "create the MountpointCluster again once it is gone")}
 	}
 	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
 	source, err := find[storagev1.StorageClass](ctx, p.client, "", name)
@@ -139,7 +141,8 @@ func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeCl
 	case err != nil:
 		return nil, err
 	case source == nil:
-		return nil, refuse("the StorageClass %q does not exist; create it", name)
+		return nil, refusal{because("the StorageClass %q does not exist", name).
+			WithFix(problem.Admin, "create it")}
 	case source.Provisioner != cluster.Spec.DriverName || waitsForConsumer(claim, source):
 		return nil, nil
 	}
@@ -152,7 +155,7 @@ func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeCl
 	}
 	parsed, err := class.Parse(source)
 	if err != nil {
-		return nil, refuse("the StorageClass %q cannot be used: %w", name, err)
+		return nil, refusal{fmt.Errorf("the StorageClass %q cannot be used: %w", name, err)}
 	}
 	if !parsed.Namespaces.Empty() {
 		var namespace corev1.Namespace
@@ -165,10 +168,10 @@ func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeCl
 	}
 	pv, warnings, err := planVolume(claim, parsed, &cluster.Spec)
 	if err != nil {
-		return nil, refuse("the StorageClass %q cannot be used: %w", name, err)
+		return nil, refusal{fmt.Errorf("the StorageClass %q cannot be used: %w", name, err)}
 	}
 	if len(warnings) > 0 {
-		p.events.warning(claim, ReasonProvisioningWarning, fmt.Sprintf("in the StorageClass %q: %s", name, strings.Join(warnings, ". ")))
+		p.events.warning(claim, ReasonProvisioningWarning, fmt.Errorf("in the StorageClass %q: %s", name, strings.Join(warnings, ". ")))
 	}
 	return pv, nil
 }

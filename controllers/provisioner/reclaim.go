@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
@@ -145,7 +146,8 @@ func (p *provisioner) finishWithoutProof(ctx context.Context, pv *corev1.Persist
 		return err
 	}
 	if key != "" || s.OwnBucket() {
-		return refuse("there is no proof that %s was made for this volume, as the object %q is missing; %s", s.Location, s.proof.Key(), fixByHand)
+		return refusal{because("there is no proof that %s was made for this volume, as the object %q is missing", s.Location, s.proof.Key()).
+			WithFix(problem.Admin, fixByHand)}
 	}
 	return s.checkSameStore()
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
@@ -115,11 +116,12 @@ func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointCluster
 	}
 	made := class.LocationOf(pv)
 	if made.Bucket == "" {
-		return nil, refuse("the volume lacks the annotation %s, so this provisioner did not make it; delete its objects by hand if they are not needed", class.AnnotationBucket)
+		return nil, refusal{because("the volume lacks the annotation %s, so this provisioner did not make it", class.AnnotationBucket).
+			WithFix(problem.Admin, "delete its objects by hand if they are not needed")}
 	}
 	if vol.Bucket != made.Bucket || vol.Prefix != made.MountPrefix() {
-		return nil, refuse("the volume was made at s3://%s/%s but now points to s3://%s/%s; undo that edit, or delete the objects by hand",
-			made.Bucket, made.MountPrefix(), vol.Bucket, vol.Prefix)
+		return nil, refusal{because("the volume was made at s3://%s/%s but now points to s3://%s/%s", made.Bucket, made.MountPrefix(), vol.Bucket, vol.Prefix).
+			WithFix(problem.Admin, "undo that edit, or delete the objects by hand")}
 	}
 	return vol, nil
 }
@@ -151,8 +153,8 @@ func (s *storage) checkSameStore() error {
 	if s.endpoint == s.madeAt {
 		return nil
 	}
-	return refuse("%s was made at %s, and is not found at %s, where the volume now points; give the volume the mount option endpoint-url, or delete the objects by hand",
-		s.Location, cmp.Or(s.madeAt, "AWS"), cmp.Or(s.endpoint, "AWS"))
+	return refusal{because("%s was made at %s, and is not found at %s, where the volume now points", s.Location, cmp.Or(s.madeAt, "AWS"), cmp.Or(s.endpoint, "AWS")).
+		WithFix(problem.Admin, "give the volume the mount option endpoint-url, or delete the objects by hand")}
 }
 
 // addKeys never falls back from a Secret that is named to another identity.

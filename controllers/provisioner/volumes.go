@@ -3,6 +3,7 @@ package provisioner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -119,7 +120,7 @@ func (p *provisioner) report(ctx context.Context, pv *corev1.PersistentVolume, o
 		result, summary = resultRefused, "the data is kept: "
 	}
 	p.metrics.reclaims.WithLabelValues(result).Inc()
-	p.events.warning(pv, ReasonReclaimFailed, summary+outcome.Error())
+	p.events.warning(pv, ReasonReclaimFailed, fmt.Errorf("%s%w", summary, outcome))
 	if err != nil {
 		return reconcile.Result{}, err
 	}

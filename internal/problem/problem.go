@@ -3,8 +3,10 @@
 package problem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Party is whom a problem concerns: the one who can put it right.
@@ -48,11 +50,13 @@ func (p Problem) Error() string {
 	return p.Cause + "; " + p.Fix
 }
 
-// From returns the Problem that err is or wraps. Any other error becomes the cause of a problem
-// with the given reason.
+// From returns err as a Problem. If err wraps one, that gives the fix, and the reason if it has one.
 func From(err error, reason string) Problem {
-	if p, found := errors.AsType[Problem](err); found {
-		return p
+	p, _ := errors.AsType[Problem](err)
+	cause, endsInFix := strings.CutSuffix(err.Error(), "; "+p.Fix)
+	if !endsInFix {
+		p.Fix, p.Concerns = "", ""
 	}
-	return Problem{Reason: reason, Cause: err.Error()}
+	p.Reason, p.Cause = cmp.Or(p.Reason, reason), cause
+	return p
 }

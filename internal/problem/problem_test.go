@@ -40,7 +40,9 @@ var _ = Describe("A problem", func() {
 	})
 
 	It("is found in an error that wraps it, or is made of a plain error", func() {
-		Expect(problem.From(fmt.Errorf("listing: %w", missing), "Other")).To(Equal(missing))
+		wrapped := missing
+		wrapped.Cause = "listing: " + missing.Cause
+		Expect(problem.From(fmt.Errorf("listing: %w", missing), "Other")).To(Equal(wrapped))
 		Expect(problem.From(errors.New("plain"), "Other")).To(Equal(problem.Problem{Reason: "Other", Cause: "plain"}))
 	})
 })

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
 
 // Error is a request that failed. Its text leaves out request ids and ports, so it stays the
@@ -28,6 +30,11 @@ func (e *Error) Error() string {
 		return fmt.Sprintf("S3 refused %s on bucket %q with %.64s (%s); %s", e.Operation, e.bucket, e.Code, e.message, e.Fix)
 	}
 	return fmt.Sprintf("%s on bucket %q failed: %s; %s", e.Operation, e.bucket, e.Cause, e.Fix)
+}
+
+// Unwrap gives the cause and the fix as a Problem.
+func (e *Error) Unwrap() error {
+	return problem.Problem{Cause: e.Cause, Fix: e.Fix, Concerns: problem.Admin}
 }
 
 // Refused reports whether the store has said that it did not carry out the request.
