@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 )
 
@@ -82,6 +84,10 @@ func (p *parser) checkEngine() error {
 	if engine.KeepsFilesOnDisk && v.Cache != nil && v.Cache.EmptyDir != nil && v.Cache.EmptyDir.SizeLimit != nil {
 		p.warn("the cache is not used: %s keeps whole open files, so it could pass %q and get its pod evicted; use %s: ephemeral, or remove the limit",
 			engine.Program, attributeCacheSizeLimit, attributeCache)
+		v.Cache = nil
+	}
+	if engine.QueuesWrites && !v.ReadOnly && v.Cache != nil && v.Cache.EmptyDir != nil && v.Cache.EmptyDir.Medium == corev1.StorageMediumMemory {
+		p.warn("the cache is not used: %s keeps unsent files there, which a reboot would erase from memory; remove %q", engine.Program, attributeCacheMedium)
 		v.Cache = nil
 	}
 	if engine.check == nil {

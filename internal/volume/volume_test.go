@@ -66,6 +66,7 @@ var _ = Describe("A volume", func() {
 		Entry(nil, "@stsRegoin=x|@storage.kubernetes.io/csiProvisionerIdentity=1", `did you mean "stsRegion"?`),
 		Entry(nil, "@prefix=data/", "put it in mountOptions"),
 		Entry(nil, "@cacheEmptyDirSizeLimit=1Gi", "cache: emptyDir"),
+		Entry(nil, "@engine=rclone|allow-delete|allow-overwrite|@cache=emptyDir|@cacheEmptyDirMedium=Memory", "a reboot would erase"),
 		Entry(nil, "endpoint-url=http://store|incremental-upload", "can lose appended data"),
 	)
 
