@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
@@ -53,8 +53,8 @@ func (s *signIn) exchange(ctx context.Context, source protocol.Credentials) (aws
 		err = errors.New("the answer holds no keys")
 	}
 	if err != nil {
-		problem := store.Describe(err, peer)
-		return keys, fmt.Errorf("cannot sign in as %s: %s; %s", source.Description, problem.Cause, cmp.Or(problem.Fix, fix))
+		failure := store.Describe(err, peer)
+		return keys, cannotStart("cannot sign in as %s: %s", source.Description, failure.Cause).WithFix(problem.Admin, "%s", cmp.Or(failure.Fix, fix))
 	}
 	return keys, nil
 }
@@ -102,14 +102,14 @@ func (s *signIn) nodeRegion(ctx context.Context) string {
 
 func (s *signIn) nodeRole(ctx context.Context) (aws.Credentials, error) {
 	if s.network.settings.metadataDisabled {
-		return aws.Credentials{}, errors.New("no credentials are configured, and AWS_EC2_METADATA_DISABLED rules out the node's role; " + noIdentityFix)
+		return aws.Credentials{}, cannotStart("no credentials are configured, and AWS_EC2_METADATA_DISABLED rules out the node's role").WithFix(problem.Admin, noIdentityFix)
 	}
 	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
 	defer cancel()
 	keys, err := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = s.metadata() }).Retrieve(ctx)
 	if err != nil {
-		return keys, fmt.Errorf("no credentials are configured, and the node's role is not available (%s), as on OpenShift or when the metadata hop limit is 1; %s",
-			store.Describe(err, "the instance metadata service").Cause, noIdentityFix)
+		return keys, cannotStart("no credentials are configured, and the node's role is not available (%s), as on OpenShift or when the metadata hop limit is 1",
+			store.Describe(err, "the instance metadata service").Cause).WithFix(problem.Admin, noIdentityFix)
 	}
 	return keys, nil
 }

@@ -3,12 +3,12 @@ package mounter
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
@@ -67,5 +67,5 @@ func (p *probe) explain(engineSaid string) error {
 	if engineSaid != "" {
 		engineSaid = " [" + engineSaid + "]"
 	}
-	return fmt.Errorf("cannot list bucket %.200q: %s%s; %s", p.session.volume.Bucket, failure.Cause, engineSaid, failure.Fix)
+	return cannotStart("cannot list bucket %.200q: %s%s", p.session.volume.Bucket, failure.Cause, engineSaid).WithFix(problem.Admin, "%s", failure.Fix)
 }

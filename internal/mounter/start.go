@@ -12,6 +12,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/mountpoint"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -25,7 +27,13 @@ const (
 	startTimeout = time.Minute
 )
 
-func failed(err error) *protocol.Exit { return &protocol.Exit{Cause: err.Error()} }
+func failed(err error, lastLines ...string) *protocol.Exit {
+	return &protocol.Exit{Cause: err.Error(), Fix: problem.From(err, "").Fix, LastLines: lastLines}
+}
+
+func cannotStart(format string, args ...any) problem.Problem {
+	return problem.New(names.ReasonMountFailed, format, args...)
+}
 
 // start returns an engine that serves, or says why there is none.
 func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engine.Engine, *protocol.Exit) {
@@ -59,7 +67,7 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 	}
 	if err := s.awaitReady(ctx, running, probe); err != nil {
 		running.Kill()
-		return nil, &protocol.Exit{Cause: err.Error(), LastLines: running.Exit().LastLines}
+		return nil, failed(err, running.Exit().LastLines...)
 	}
 	return running, nil
 }
@@ -85,7 +93,8 @@ func (s *session) awaitReady(ctx context.Context, running *engine.Engine, probe 
 		case <-verdict:
 			return probe.explain("")
 		case <-timeout:
-			return fmt.Errorf("%s did not start within %s; see the mount pod's log, and give it more CPU if it is throttled", running.Program, startTimeout)
+			return cannotStart("%s did not start within %s", running.Program, startTimeout).
+				WithFix(problem.Admin, "see the mount pod's log, and give it more CPU if it is throttled")
 		case <-ctx.Done():
 			return errors.New("the mount was given up before its engine had started")
 		}
@@ -99,12 +108,12 @@ func explainFailedStart(ctx context.Context, running *engine.Engine, probe *prob
 	case complaint == "":
 		return errors.New(running.Exit().Cause)
 	case badUsage:
-		return fmt.Errorf("%s refused its options: %s; correct the volume's mountOptions", program, complaint)
+		return cannotStart("%s refused its options: %s", program, complaint).WithFix(problem.Admin, "correct the volume's mountOptions")
 	}
 	if <-probe.start(ctx); probe.err != nil {
 		return probe.explain(program + ": " + complaint)
 	}
-	return fmt.Errorf("%s could not start: %s; check the volume's options against that reason", program, complaint)
+	return cannotStart("%s could not start: %s", program, complaint).WithFix(problem.Admin, "check the volume's options against that reason")
 }
 
 // prepare starts the engine's servers and writes its files.

@@ -111,7 +111,9 @@ type State struct {
 type Exit struct {
 	// Cause is one sentence for users: the real reason and the fix for a failed start; the exit
 	// code, signal or "OOMKilled" for a crash.
-	Cause     string   `json:"cause"`
+	Cause string `json:"cause"`
+	// Fix is the end of Cause, which says what to do. An older mounter does not send it.
+	Fix       string   `json:"fix,omitempty"`
 	LastLines []string `json:"lastLines,omitempty"`
 }
 

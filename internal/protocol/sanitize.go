@@ -25,7 +25,7 @@ func (r Report) sanitized() Report {
 		state.Uploads.Names = printableLines(state.Uploads.Names)
 		state.Uploads.Unknown = printable(state.Uploads.Unknown, maxSentence)
 		if exit := state.Exit; exit != nil {
-			state.Exit = &Exit{Cause: printable(exit.Cause, maxSentence), LastLines: printableLines(exit.LastLines)}
+			state.Exit = &Exit{Cause: printable(exit.Cause, maxSentence), Fix: printable(exit.Fix, maxSentence), LastLines: printableLines(exit.LastLines)}
 		}
 		r.State = &state
 	}
