@@ -105,7 +105,7 @@ func (l *links) connect(ctx context.Context, pod types.UID) {
 			told = err.Error()
 			l.post(lifecycle.Unlinked{Pod: pod, Err: err})
 		}
-		// Nothing announces a socket in a directory that is not there yet, and a mount waits on this.
+		// Poll, as a directory that does not exist yet cannot be watched. Poll fast at first, since a mount is waiting.
 		pause := min(max(time.Since(since)/100, 10*time.Millisecond), time.Second)
 		select {
 		case <-time.After(max(pause, l.plugin.redials.Reserve().Delay())):

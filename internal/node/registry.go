@@ -190,7 +190,7 @@ func (r *registry) inUse() bool {
 
 // stop waits for the goroutines, whose context has ended, and reports whether any mount is in use.
 func (r *registry) stop() bool {
-	// Once this lock has been held, no post that saw a live context is still starting one.
+	// Take the lock once, to wait for any post that is still starting a mount's goroutine.
 	r.anyChange()
 	r.running.Wait()
 	return r.inUse()

@@ -38,7 +38,7 @@ func newStatusWriter(ctx context.Context, c client.Client, log logr.Logger, done
 }
 
 func (w *statusWriter) write(object *v1alpha1.S3Mount, status v1alpha1.S3MountStatus) {
-	// Pending is what an empty status means too, and a write of it would delay the one that a publish waits for.
+	// An empty status already means Pending. Skip that write, which would delay the one that a publish needs.
 	quiet := object.Status.Phase == "" && status.Phase == v1alpha1.MountPending
 	if quiet || w.busy.Load() || object.ResourceVersion == w.superseded || equality.Semantic.DeepEqual(status, object.Status) {
 		return

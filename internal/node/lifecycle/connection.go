@@ -170,13 +170,16 @@ func (d *decision) bury(c *connection, exit protocol.Exit) {
 	if c.is(connServing) {
 		c.cause = exit.Cause
 		d.noteCrash()
+	} else {
+		d.pods[c.pod].resumeAt = d.now.Add(time.Second)
 	}
+	d.drainCrashes++
 	d.interrupt(c)
 	switch p := d.pods[c.pod]; {
 	case d.queuesWrites() && said != nil && said.Phase == protocol.Exited:
 		p.setLeftovers(said.Uploads)
 	case !d.queuesWrites() && !inHand:
-		// A running workload sees its own writes fail. Here nobody may be left to see it.
+		// A running workload may never get an error for these uploads, so report them as lost.
 		d.lose(p.survey.answer.Names, "lost its engine in mount pod %s, which was finishing its work: %s; files that were still being uploaded may be lost",
 			c.podName, d.lastFailure.Cause)
 	}

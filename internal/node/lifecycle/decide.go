@@ -121,7 +121,7 @@ func (d *decision) enter(state State) {
 	}
 	d.state, d.entered, d.moveDelayed = state, d.now, false
 	if state == Draining {
-		d.progressed = d.now // Time spent in other states does not count towards a stall.
+		d.progressed, d.drainCrashes = d.now, 0 // Time spent in other states does not count towards a stall.
 	}
 }
 

@@ -11,6 +11,9 @@ import (
 // workloads are let go.
 const stallTimeout = time.Minute
 
+// After maxDrainCrashes crashes in one drain, only a stored file counts as progress.
+const maxDrainCrashes = 2
+
 // flushWatch follows the kernel's count of the requests that a connection's engine has not answered.
 // A file that is empty, or was closed by another thread, is uploaded during such a request.
 type flushWatch struct {

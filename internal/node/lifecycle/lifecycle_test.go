@@ -68,6 +68,45 @@ var _ = Describe("Files that wait on a mount pod's disk", func() {
 		Expect(s.stored).To(Equal([]int{1}))
 	})
 
+	It("are not overwritten through a newer mount pod that is up sooner after a reboot", func() {
+		pod.crash()
+		s.run(5 * time.Second)
+		s.edit(s.assignNew)
+		s.run(5 * time.Second)
+		s.reboot()
+		s.heal()
+		s.run(5 * time.Second)
+		w.appendLine()
+		s.run(time.Minute)
+		w.appendLine()
+		s.expectAllGone()
+		s.expectWhole()
+	})
+
+	It("are not given up by an annotation that comes after they were stored", func() {
+		s.heal()
+		s.run(5 * time.Second)
+		w.appendLine()
+		s.discard(pod)
+		s.run(time.Minute)
+		Expect(s.reasons()).To(ConsistOf(names.ReasonMountMoved))
+		Expect(s.stored).To(Equal([]int{1, 2}))
+	})
+
+	It("let their workload go if each engine crashes halfway through them", func() {
+		s.storeDown, pod.queuedAt = false, s.now().Add(time.Hour)
+		w.delete()
+		for range 8 {
+			for range 20 {
+				pod.state.Uploads.Progress++
+				s.run(time.Second)
+			}
+			pod.endEngine("it panicked")
+		}
+		Expect(s.workloads).To(BeEmpty())
+		Expect(s.object.Status.Reason).To(Equal(names.ReasonUploadsPending))
+	})
+
 	DescribeTable("are reported by name when they are lost", func(lose func()) {
 		pod.endEngine("it was killed")
 		s.run(time.Second)

@@ -70,7 +70,7 @@ type Mount struct {
 	publishes []Publish
 	// departed are workloads that have been unpublished, but that the spec may still list.
 	departed map[types.UID]bool
-	// lastDeparted hears of what happens after the last workload has gone.
+	// lastDeparted is the workload that was unpublished last. It gets the events once no other is left.
 	lastDeparted *v1alpha1.Workload
 
 	credentials *protocol.Credentials
@@ -82,8 +82,10 @@ type Mount struct {
 	nested   handover.Memory
 	// moveDelayed is true once the workloads have been told that their move waits for uploads.
 	moveDelayed bool
-	// progressed is when an upload last moved, or none was left.
+	// progressed is the last time that an upload advanced or everything was stored. A stall is timed from it.
 	progressed time.Time
+	// drainCrashes counts the engines that have crashed since the mount began to drain.
+	drainCrashes int
 
 	repairs     int32
 	lastFailure *v1alpha1.EngineFailure
@@ -101,7 +103,7 @@ func New(name string, family handover.Source) Mount {
 	}
 }
 
-// clone copies all that a decision changes in place. Other pointers and slices are only ever replaced.
+// clone copies the fields that a decision changes in place. The rest can be shared, as a decision replaces them whole.
 func (m Mount) clone() Mount {
 	m.connections = slices.Clone(m.connections)
 	for i, c := range m.connections {

@@ -12,7 +12,7 @@ import (
 const (
 	// settleTimeout is how long a live move waits for a moment at which the write cache is empty.
 	settleTimeout = 10 * time.Second
-	// recheckTimeout is how long a new engine waits for the old one's last word, before it is ended again.
+	// recheckTimeout is how long a ready new engine waits for the old one to report its queue. Then the new one is ended.
 	recheckTimeout = 2 * time.Second
 )
 
@@ -48,7 +48,7 @@ func (d *decision) move() {
 	case d.settled(from, next.ready):
 		d.promote(next)
 	case from.survey.answers(next.ready) || d.await(next.ready.Add(recheckTimeout)):
-		// Its listings would lack what is uploaded meanwhile, so it cannot simply wait.
+		// End the new engine and try later. If it waited, its cached listings would miss the old engine's uploads.
 		d.dropStarting()
 		d.starts.notBefore = d.now.Add(time.Second)
 		d.wakeAt(d.starts.notBefore)

@@ -25,7 +25,7 @@ type podState string
 const (
 	// podAssigned has been chosen by the controller, and is not known to have had a descriptor.
 	podAssigned podState = "assigned"
-	// podInService has had one, and so does not exit until it is released.
+	// podInService has been sent a FUSE descriptor, so its mounter runs until it is released.
 	podInService podState = "inService"
 	// podReleased is being told to exit.
 	podReleased podState = "released"
@@ -133,9 +133,11 @@ func (d *decision) checkPods() {
 		}
 	}
 	for p := range inOrder(d.pods) {
-		switch {
-		case d.held(p) && d.Object != nil && d.Object.Discards(p.name):
+		switch givenUp := d.held(p) && d.Object != nil && d.Object.Discards(p.name); {
+		case givenUp && d.keptForFiles(p):
 			d.discard(p, "an admin has given them up")
+		case givenUp && p == d.assigned():
+			d.spent = p.uid // It has recovered. The mount moves on, so that later files are not given up too.
 		case d.forcedDown() && (p.holdsFiles() || d.liveOn(p) != nil):
 			// The operator cannot kill a mount pod whose day of grace has begun.
 			d.discard(p, "the driver's removal was forced")
@@ -153,6 +155,18 @@ func (d *decision) checkPods() {
 			}
 			d.ask(p, p.orphaned)
 		}
+	}
+}
+
+// keptForFiles reports whether something is waiting for a held pod's files, which are not getting stored.
+func (d *decision) keptForFiles(p *pod) bool {
+	switch c := d.liveOn(p); {
+	case p.holdsFiles() || d.state == Holding:
+		return true
+	case c.is(connFlushing):
+		return !c.flush.began.IsZero() && d.reached(c.flush.began.Add(settleTimeout))
+	default:
+		return c.is(connServing) && d.moveDelayed
 	}
 }
 
@@ -193,7 +207,7 @@ func (d *decision) release(p *pod) {
 }
 
 func (d *decision) dismiss(p *pod, referenced bool) {
-	// Were it forgotten while the status lists it, a restarted plugin would report its files as lost.
+	// Remember the pod until the status drops it. Otherwise a restarted plugin would find it gone and report a loss.
 	listed := !d.Synced || d.Object != nil && (d.Object.Status.Holds(p.uid) || d.Object.Status.ServingPod == p.uid)
 	switch {
 	case p.reachable() && !p.dismissed:

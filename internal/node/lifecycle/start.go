@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -60,6 +59,8 @@ func (d *decision) choosePod() *pod {
 	}
 	p := d.pinnedPod()
 	switch {
+	case last == nil && d.holdersInDoubt():
+		return nil
 	case p != nil:
 	case ready(d.assigned()):
 		p = d.assigned()
@@ -86,6 +87,12 @@ func (d *decision) pinnedPod() *pod {
 	return d.findPod(waiting)
 }
 
+// holdersInDoubt reports whether several pods may hold files, as after a reboot, and one has yet to say.
+func (d *decision) holdersInDoubt() bool {
+	silent := d.findPod(func(p *pod) bool { return p.holdsFiles() && !p.survey.answers(p.orphaned) })
+	return silent != nil && d.findPod(func(p *pod) bool { return p != silent && p.holdsFiles() }) != nil
+}
+
 // engineDue returns true if an engine should start in p now, and otherwise asks for a decision when one may.
 func (d *decision) engineDue(p *pod) bool {
 	first := d.current() == nil
@@ -106,7 +113,7 @@ func (d *decision) engineDue(p *pod) bool {
 	}
 }
 
-// worthResuming returns true once p has said that it holds files, or has had a second to say that it does not.
+// worthResuming is true if p has reported unsent files, or has not ruled them out within a second.
 func (d *decision) worthResuming(p *pod) bool {
 	return p.leftovers == protocol.UploadsPending || d.await(p.linked.Add(time.Second)) && d.await(p.orphaned.Add(time.Second))
 }
@@ -150,7 +157,7 @@ func (d *decision) checkStart(c *connection, exit *protocol.Exit) {
 	switch said := d.mounterOf(c); {
 	case exit != nil && exit.Cause != "":
 		d.noteFailure(*exit)
-		d.failStart(c, errors.New(exit.Cause))
+		d.failStart(c, problem.Read(names.ReasonMountFailed, exit.Cause, exit.Fix))
 	case d.pods[c.pod].session != c.session:
 		d.failStart(c, fmt.Errorf("mount pod %s ended while its engine was starting", c.podName))
 	case exit != nil, d.await(c.started.Add(startTimeout)):

@@ -16,6 +16,7 @@ import (
 // Summary is what the rest of the plugin may know of a mount.
 type Summary struct {
 	Phase v1alpha1.MountPhase
+	// InUse is true while the mount has a record, which the next plugin would need.
 	InUse bool
 	// HoldsUploads is true while a mount pod is kept for unsent files alone.
 	HoldsUploads bool
@@ -32,7 +33,7 @@ type Summary struct {
 
 // Outline returns the part of the summary that needs no decision.
 func (m *Mount) Outline() Summary {
-	s := Summary{InUse: m.inUse(), VolumeID: m.source.VolumeHandle, ReadOnly: map[string]bool{}, Pods: slices.Sorted(maps.Keys(m.pods))}
+	s := Summary{InUse: !m.empty(), VolumeID: m.source.VolumeHandle, ReadOnly: map[string]bool{}, Pods: slices.Sorted(maps.Keys(m.pods))}
 	if c := m.current(); c.is(connServing) {
 		s.Serving = c.source
 	}

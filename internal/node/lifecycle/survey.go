@@ -58,7 +58,8 @@ func (d *decision) hear(s *survey, uploads protocol.Uploads) {
 	if s.number == 0 || uploads.Asked != s.number {
 		return
 	}
-	if uploads.Progress != s.answer.Progress || uploads.Pending < s.answer.Pending {
+	// An engine that keeps crashing sends the same bytes again and again.
+	if uploads.Progress != s.answer.Progress && d.drainCrashes < maxDrainCrashes || uploads.Pending < s.answer.Pending {
 		d.progressed = d.now
 	}
 	s.number, s.answer, s.answerAsked = 0, uploads, s.asked

@@ -119,7 +119,7 @@ func (d *decision) finishSweep(c *connection, result SweepResult) {
 		d.sweeps.clean = c.source
 	}
 	for _, old := range d.connections {
-		// Even a place that has just been replaced can have had a file opened since the last look.
+		// If the sweep found it mounted anywhere, a file may have been opened on it, so check its use again.
 		found := slices.ContainsFunc(result.Outcomes, func(o handover.Outcome) bool { return o.Old == old.source })
 		if old.retiring() && found {
 			old.state = connReplaced

@@ -84,8 +84,8 @@ func (d *decision) expected() bool {
 	})
 }
 
-// needed reports whether a workload uses the mount or is about to. One that is merely expected
-// does not spare the last target its wait for uploads.
+// needed reports whether a workload uses the mount or is about to. An expected workload counts
+// only when there is no target, so the last target still waits for its uploads.
 func (d *decision) needed() bool {
 	return len(d.publishes) > 0 || d.anyTarget(func(t *target) bool { return !d.over(t) }) || len(d.targets) == 0 && d.expected()
 }

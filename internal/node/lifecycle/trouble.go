@@ -23,10 +23,15 @@ func (m *Mount) sentence(predicate string) string {
 	return fmt.Sprintf("Volume %q %s", m.source.VolumeName, predicate)
 }
 
-func cannotMount(err error) problem.Problem {
-	p := problem.From(err, names.ReasonMountFailed)
-	p.Reason, p.Cause = names.ReasonMountFailed, "cannot be mounted: "+p.Cause
+// startTrouble puts words before the cause of an engine's failure to start, and keeps its fix.
+func startTrouble(reason, words string, err error) problem.Problem {
+	p := problem.From(err, reason)
+	p.Reason, p.Cause = reason, words+": "+p.Cause
 	return p
+}
+
+func cannotMount(err error) problem.Problem {
+	return startTrouble(names.ReasonMountFailed, "cannot be mounted", err)
 }
 
 // trouble returns the worst thing that is wrong with the mount, or the zero value.
@@ -40,9 +45,9 @@ func (d *decision) trouble() problem.Problem {
 	case c == nil:
 		return problem.Problem{}
 	case failure != nil && c.is(connDead):
-		return problem.New(names.ReasonRepairFailed, "is broken, and a new engine did not start: %v; it is being retried", failure)
+		return startTrouble(names.ReasonRepairFailed, "is broken until a new engine starts, which is being retried", failure)
 	case failure != nil:
-		return problem.New(names.ReasonRepairFailed, "stays on mount pod %s, as a new engine did not start: %v; it is being retried", c.podName, failure)
+		return startTrouble(names.ReasonRepairFailed, "stays on mount pod "+c.podName+" until a new engine starts, which is being retried", failure)
 	default:
 		return d.engineTrouble(c)
 	}
@@ -61,7 +66,7 @@ func (d *decision) engineTrouble(c *connection) problem.Problem {
 	case d.refresh.err != nil:
 		return problem.New(names.ReasonCredentialsProblem, "keeps its last credentials: %v", d.refresh.err)
 	case d.credentials != nil && !d.credentials.Expires.IsZero() && d.reached(d.credentials.Expires.Add(-expiryWarning)):
-		return problem.New(names.ReasonCredentialsProblem, "has a token that expires at %s and has not been renewed; the kubelet stops renewing it for a claim that is being deleted",
+		return problem.New(names.ReasonCredentialsProblem, "has a token that expires at %s and has not been renewed, as happens when its claim is being deleted",
 			d.credentials.Expires.UTC().Format(time.RFC3339))
 	case slices.ContainsFunc(d.sweeps.stuck, func(s stuckPlace) bool { return s.reported }):
 		return problem.New(names.ReasonRepairImpossible, "could not be repaired in every container").WithFix(problem.User, "see the workloads' events")
@@ -84,9 +89,12 @@ func (d *decision) uploadsPending() problem.Problem {
 	case d.credentials == nil && !d.canResolve():
 		why, fix = "the volume's credentials come only with a workload", "start a pod with this volume on this node"
 	case d.starts.failure != nil:
-		why = "its engine did not start: " + d.starts.failure.Error()
+		why = "its engine did not start: " + problem.From(d.starts.failure, "").Cause
 	case !p.reachable():
 		why, fix = "its mounter is not running", "see why that pod does not run"
+	}
+	if d.credentials != nil && !d.usesDriverIdentity() {
+		fix += ", or start a pod with this volume on this node to renew its credentials"
 	}
 	return problem.New(names.ReasonUploadsPending, "keeps mount pod %s for files that may not be stored yet%s; they are retried, but %s", p.name, d.fileList(files), why).
 		WithFix(problem.Admin, "%s, or %s", fix, d.howToDiscard(p))
@@ -116,7 +124,7 @@ func (d *decision) whyNoMounter() string {
 
 // tellTrouble warns the workloads of trouble that is new, and asks for a decision when time alone changes it.
 func (d *decision) tellTrouble(t problem.Problem) {
-	// The other two have events of their own, with more detail.
+	// MountFailed and RepairImpossible get more detailed events where they happen.
 	if t != d.told && t.Reason != "" && t.Reason != names.ReasonMountFailed && t.Reason != names.ReasonRepairImpossible {
 		d.warn(t)
 	}

@@ -69,8 +69,8 @@ type Mounters interface {
 type Cluster interface {
 	// Observe returns an observation without events.
 	Observe() Observation
-	// Report has the status written, on condition that the object has not changed. That condition
-	// is what makes the list of published workloads a claim.
+	// Report has the status written, on condition that the object has not changed. So a workload
+	// is listed as published only if the controller has not moved it meanwhile.
 	Report(object *v1alpha1.S3Mount, status v1alpha1.S3MountStatus)
 	Credentials(source v1alpha1.MountSource, request credentials.Request) (protocol.Credentials, error)
 	Tell(news News)
