@@ -21,6 +21,16 @@ jobs:
     - uses: ./.github/actions/set-up
     - run: sudo env "PATH=$PATH" "HOME=$HOME" .ci/run
 
+  unprivileged:
+    name: Unit and envtest suites, without root
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+    - uses: actions/checkout@v5
+      with: {persist-credentials: false}
+    - uses: ./.github/actions/set-up
+    - run: make test
+
   image:
     name: End-to-end tests on the image, with Mountpoint
     runs-on: ubuntu-24.04

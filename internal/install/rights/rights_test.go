@@ -25,7 +25,7 @@ var _ = Describe("The table of rights", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(files).To(HaveLen(2))
 		for path, content := range files {
-			Expect(os.ReadFile(filepath.Join("..", "..", path))).To(Equal(content), "%s is stale; run: go generate ./internal/install/rights", path)
+			Expect(os.ReadFile(filepath.Join("..", "..", "..", path))).To(Equal(content), "%s is stale; run: go generate ./internal/install/rights", path)
 		}
 	})
 
