@@ -46,7 +46,7 @@ func nodeObject(config Config, spec *v1alpha1.MountpointClusterSpec) *appsv1.Dae
 	main.Env = append(main.Env, corev1.EnvVar{Name: nodeName, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}})
 	main.Args = append(main.Args, "--driver-name="+spec.DriverName, "--node-name=$("+nodeName+")",
 		"--kubelet-dir="+literal(kubeletDir), "--mount-namespace="+spec.MountPods.Namespace)
-	// At a node's shutdown, volumes last as long as the plugin. At any other time it ends at once, unless it hangs.
+	// The long grace period is for a node's shutdown, when mounters serve until the plugin exits. A failed liveness probe keeps the short one.
 	main.LivenessProbe.TerminationGracePeriodSeconds = pod.TerminationGracePeriodSeconds
 	pod.TerminationGracePeriodSeconds = new(int64(5 * 60))
 	main.SecurityContext = &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0)), SELinuxOptions: settings.SELinuxOptions}

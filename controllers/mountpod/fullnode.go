@@ -60,7 +60,8 @@ func (p *pass) relieve(ctx context.Context, mount *v1alpha1.S3Mount, noSlot bool
 	return nil
 }
 
-// giveUpSpare frees the spare's pod slot for a mount pod that no spare can stand in for, and that outranks the next spare.
+// giveUpSpare deletes the spare, to free its slot for a mount pod that cannot use a spare. That pod's higher
+// priority wins it the slot.
 func (p *pass) giveUpSpare(ctx context.Context, waiting *corev1.Pod) (bool, error) {
 	spare := p.takeSpare()
 	if spare == nil {

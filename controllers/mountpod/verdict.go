@@ -86,7 +86,7 @@ func published(mount *v1alpha1.S3Mount, workload types.UID) bool {
 
 func about(podName, what string) string { return "mount pod " + podName + " " + what }
 
-// ended replaces a pod that finished in good order, which is a failure only if its engine never started.
+// ended replaces a pod that exited cleanly. That counts towards the back-off only if its engine never started.
 func ended(mount *v1alpha1.S3Mount, pod *corev1.Pod, what string, now time.Time) verdict {
 	if pod != nil && mount.Status.Phase == v1alpha1.MountFailed {
 		return failed(mount, pod, what, now)

@@ -130,7 +130,7 @@ func takesOrdinaryPods(node *corev1.Node) bool {
 }
 
 // ration gives the taints that Limit allows to the nodes that have one, then to the longest outages.
-// It leaves one of the open nodes, those that take ordinary pods, without.
+// It never taints the last open node, which is one that takes ordinary pods.
 func (d *Decision) ration(tainted, due []Outage, open sets.Set[string]) {
 	longestFirst := func(a, b Outage) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Node, b.Node)) }
 	slices.SortFunc(tainted, longestFirst)

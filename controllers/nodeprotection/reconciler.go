@@ -46,7 +46,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	r.tainted.Set(float64(len(decision.Tainted)))
 	r.heldBack.Set(float64(len(decision.HeldBack)))
 
-	// Taints go before others come, and none comes while the cache lacks the last: the limit holds at every moment.
+	// Remove taints first, and add none until the cache shows those added before, so the limit is never exceeded.
 	if err := r.lift(ctx, decision, names.StartupTaint(snapshot.Cluster.Spec.DriverName)); err != nil {
 		return reconcile.Result{}, err
 	}

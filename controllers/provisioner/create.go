@@ -45,7 +45,7 @@ func (p *provisioner) makeStorage(ctx context.Context, pv *corev1.PersistentVolu
 			return nil, err
 		}
 	}
-	// Reservations do not reach other clusters. Of two that take nested prefixes at once, at least one sees the other here.
+	// Other clusters cannot see our reservations. If two take nested prefixes at once, at least one finds the other's proof here.
 	key, err := s.bucket.OverlappingProof(ctx, s.proof)
 	if err == nil && key != "" {
 		err = errors.Join(overlapsProof(s, key), p.undo(ctx, s, pv.Name))

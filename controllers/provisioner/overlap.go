@@ -24,7 +24,7 @@ type place struct {
 	prefix string
 }
 
-// placesOf returns every reading of a volume, even of one that cannot be mounted until it is corrected.
+// placesOf returns every bucket and prefix that a volume could mean, even if the volume is invalid.
 func placesOf(source *v1alpha1.MountSource) []place {
 	bucketNames, options := volume.WrittenLocations(source)
 	var places []place
@@ -68,7 +68,7 @@ func splitBucketName(name string) (bucket, prefix string) {
 	return bucket, prefix
 }
 
-// hidden is true of an access point. It does not show its bucket, so only its prefix can speak for it.
+// hidden reports whether this is an access point. Its bucket is unknown, so only prefixes can be compared.
 func (at place) hidden() bool {
 	return volume.IsARN(at.bucket) || strings.HasSuffix(at.bucket, "-s3alias")
 }

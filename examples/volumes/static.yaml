@@ -39,7 +39,7 @@ metadata:
   namespace: default
 spec:
   restartPolicy: Never
-  securityContext:
+  securityContext: # on OpenShift, leave this out: each pod is given a user and a group
     runAsUser: 1000
     fsGroup: 1000 # lets this user in
   containers:

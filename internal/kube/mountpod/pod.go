@@ -233,8 +233,8 @@ func (b Builder) container(settings *v1alpha1.MountPodsSpec, needs Needs) corev1
 		Command:                  []string{names.Binary, "mounter"},
 		Resources:                resources(settings.Resources, needs.Resources),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		// A first process loses a SIGTERM that comes in the instant of its start, and the pod would then stay for
-		// its whole grace period. The mounter has to be the first: a sandbox that ended at shutdown would kill it.
+		// PID 1 drops a SIGTERM that comes before its handler is set, and the pod would then stay for a day. The sleep
+		// prevents that. The mounter must be PID 1: in a shared PID namespace it would die with the sandbox at shutdown.
 		Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 1}}},
 		SecurityContext: &corev1.SecurityContext{
 			AllowPrivilegeEscalation: new(false),
