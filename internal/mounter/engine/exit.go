@@ -21,7 +21,7 @@ func (e *Engine) describeEnd(oomKilled bool) string {
 	case status.Signaled() && e.killedFor != "":
 		return e.Program + " " + e.killedFor
 	case status.Signal() == syscall.SIGKILL && oomKilled:
-		return fmt.Sprintf("%s ran out of memory (%s); %s", e.Program, protocol.OOMKilled, protocol.FixOutOfMemory)
+		return e.Program + " ran out of memory (OOMKilled); " + protocol.FixOutOfMemory
 	case status.Signaled():
 		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.Program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
 	}
