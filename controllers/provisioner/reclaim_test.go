@@ -351,5 +351,5 @@ var _ = It("A reclaim soon gives up its worker when the store never answers, and
 	ended := make(chan error, 1)
 	go func() { ended <- p.tryVolume(pv) }()
 	Eventually(ended, 2*lookTimeout).Should(Receive(HaveOccurred()))
-	Expect(events.on(pv)).To(warning(ReasonReclaimFailed, "can reach the store"))
+	Expect(events.on(pv)).To(warning(ReasonReclaimFailed, "is unreachable (timed out)"))
 })
