@@ -70,6 +70,17 @@ func (p *Proxy) Slow(delay time.Duration) {
 	})
 }
 
+// RefuseUploads answers each PUT and POST with 503, and passes the rest on.
+func (p *Proxy) RefuseUploads() {
+	p.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPut || r.Method == http.MethodPost {
+			WriteS3Error(w, http.StatusServiceUnavailable, "ServiceUnavailable")
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // Cut drops every open connection, and each new one without an answer.
 func (p *Proxy) Cut() {
 	p.Intercept(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
