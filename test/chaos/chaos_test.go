@@ -17,7 +17,9 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 )
 
-var f = framework.New(framework.ClusterOptions{MaxRestartDelay: 10 * time.Second})
+const maxRestartDelay = 10 * time.Second
+
+var f = framework.New(framework.ClusterOptions{MaxRestartDelay: maxRestartDelay})
 
 func TestMain(m *testing.M) { framework.Main(m, "chaos-"+seedText()) }
 
@@ -25,7 +27,7 @@ func TestChaos(t *testing.T) { framework.Run(t, "chaos with seed "+seedText()) }
 
 func seedText() string { return cmp.Or(os.Getenv("SEED"), "1") }
 
-var _ = It("keeps every acknowledged file, serves every workload and leaks nothing", func() {
+var _ = It("keeps every acknowledged edit, serves every workload and leaks nothing", func() {
 	seed, err := strconv.ParseUint(seedText(), 10, 64)
 	Expect(err).NotTo(HaveOccurred(), "SEED must be a number")
 	duration, err := time.ParseDuration(cmp.Or(os.Getenv("DURATION"), "5m"))
@@ -33,21 +35,15 @@ var _ = It("keeps every acknowledged file, serves every workload and leaks nothi
 
 	f.DiscardCluster()
 	r := startRun(rand.New(rand.NewPCG(seed, 1)))
-	next, done := ledger.Schedule(seed), map[ledger.Action]int{}
+	next := ledger.Schedule(seed)
 	for start := time.Now(); time.Since(start) < duration; {
-		step := next()
-		time.Sleep(step.Pause)
-		r.random = rand.New(rand.NewPCG(step.Seed, 0))
-		victim := r.act(step.Action)
-		if victim != "" {
-			done[step.Action]++
-		}
-		GinkgoWriter.Printf("%s %s: %s\n", time.Now().Format(time.TimeOnly), step.Action, cmp.Or(victim, "there was none"))
+		r.take(next())
 		r.topUp()
+		r.noteLosses()
 	}
-	AddReportEntry("actions", fmt.Sprint(done))
+	AddReportEntry("actions", fmt.Sprint(r.done))
 
 	r.expectRecovery()
-	r.expectPromisedFiles()
+	r.expectPromisedEdits()
 	r.expectNoLeaks()
 })

@@ -1,20 +1,31 @@
 package chaos
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/test/chaos/ledger"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
+	"github.com/mountpoint-operator/mountpoint-operator/test/workload/data"
 )
 
 // settleTime covers the back-offs that a run can leave behind.
 const settleTime = 6 * time.Minute
+
+var cancelledUpload = regexp.MustCompile(`(?m)ERROR (\S+): Failed to copy: .*context canceled`)
 
 func (r *run) expectRecovery() {
 	By("checking that every workload can read and write")
@@ -25,7 +36,7 @@ func (r *run) expectRecovery() {
 	for _, w := range r.live {
 		Eventually(f.TrySh, settleTime, time.Second).WithArguments(w.pod, "cat /data/"+knownFile).Should(Equal(knownFile), "pod %s", w.pod.Name)
 	}
-	// A pod that starts after the last fault gives rclone something to promise in even the worst run.
+	// No loss excuses the files of a pod that starts after the last fault.
 	r.replaceWorkload()
 	r.topUp()
 	for _, w := range r.live {
@@ -37,7 +48,7 @@ func (r *run) expectRecovery() {
 	Expect(r.leftovers()).To(ContainElements(HavePrefix("mount "), HavePrefix("pod "), HavePrefix("S3Mount "), HavePrefix("object ")))
 }
 
-func (r *run) expectPromisedFiles() {
+func (r *run) expectPromisedEdits() {
 	By("ending the workloads")
 	for _, w := range r.live {
 		deleteNoWait(w.pod)
@@ -47,29 +58,108 @@ func (r *run) expectPromisedFiles() {
 		Eventually(f.Gone, settleTime).WithArguments(w.pod).Should(BeTrue(), "pod %s does not end", w.pod.Name)
 	}
 	Eventually(f.MountPods, settleTime).Should(BeEmpty())
+	Eventually(mounts, settleTime).ShouldNot(ContainElement(Satisfy(func(mount v1alpha1.S3Mount) bool { return !mount.Idle() })))
+	r.noteLosses()
 
-	By("checking every acknowledged file")
+	By("checking every acknowledged edit")
+	interrupted := map[string]bool{}
+	for _, match := range cancelledUpload.FindAllStringSubmatch(f.MountPodLogs(), -1) {
+		interrupted[match[1]] = true
+	}
 	var writers []ledger.Writer
 	for _, w := range r.all {
 		writers = append(writers, ledger.Writer{
-			Pod: w.pod.Name, Bucket: w.store.bucket, Prefix: w.store.prefix, Created: w.created, Log: f.Logs(w.pod), Losses: r.losses[w.place],
+			Pod: w.pod.Name, Bucket: w.store.bucket, Prefix: w.store.prefix, Edits: data.ParseEdits(f.Logs(w.pod)),
+			Losses: r.lossesAt(w.place), Interrupted: interrupted,
 		})
 	}
-	promised, problems := ledger.Verify(framework.Engine(), writers, f.S3.Get)
-	AddReportEntry("files", fmt.Sprintf("%d acknowledged by %d pods, %d of them not whole", promised, len(writers), len(problems)))
-	Expect(problems).To(BeEmpty())
-	Expect(promised).NotTo(BeZero())
+	verdict := ledger.Verify(writers, stored)
+	AddReportEntry("edits", fmt.Sprintf("%v by %d pods; %d lost with a destroyed mount pod and reported; %d deleted during their upload and still there; %d problems",
+		verdict.Checked, len(writers), len(verdict.Excused), len(verdict.Stayed), len(verdict.Problems)))
+	for _, line := range slices.Concat(verdict.Excused, verdict.Stayed) {
+		GinkgoWriter.Println("within the promise:", line)
+	}
+	Expect(strings.Join(verdict.Problems, "\n")).To(BeEmpty())
+	Expect(verdict.Checked).To(And(HaveKey(data.Write), HaveKey(data.Delete)))
+	if queuesWrites() {
+		Expect(verdict.Checked).To(And(HaveKey(data.Append), HaveKey(data.Rename)))
+	}
+	expectDamageNoticed(writers)
+}
 
-	By("checking that the checker notices a file that is damaged in S3")
-	i := slices.IndexFunc(writers, func(w ledger.Writer) bool { return len(w.Promised(framework.Engine())) > 0 })
-	key := writers[i].Prefix + writers[i].Promised(framework.Engine())[0].Name
-	f.S3.Put(writers[i].Bucket, key, []byte("damaged"))
-	_, problems = ledger.Verify(framework.Engine(), writers[i:i+1], f.S3.Get)
-	Expect(problems).To(ConsistOf(ContainSubstring(key)))
+func stored(bucket, key string) ([]byte, bool) {
+	content, err := f.S3.Get(bucket, key)
+	if _, missing := errors.AsType[*s3types.NoSuchKey](err); missing {
+		return nil, false
+	}
+	Expect(err).NotTo(HaveOccurred())
+	return content, true
+}
+
+// expectDamageNoticed spoils the outcome of one edit of each kind in S3.
+func expectDamageNoticed(writers []ledger.Writer) {
+	By("checking that the checker notices damage in S3")
+	damaged := map[data.Verb]bool{}
+	for _, w := range writers {
+		w.Losses = nil
+		for _, edit := range w.Edits {
+			if key := w.Prefix + cmp.Or(edit.To, edit.Name); edit.Done() && !damaged[edit.Verb] && !editedAgain(w, edit) {
+				damaged[edit.Verb] = true
+				f.S3.Put(w.Bucket, key, []byte("damaged"))
+				Expect(ledger.Verify([]ledger.Writer{w}, stored).Problems).To(ContainElement(ContainSubstring(key+": ")), "after a %s", edit.Verb)
+			}
+		}
+	}
+	Expect(damaged).To(HaveKey(data.Write))
+}
+
+func editedAgain(w ledger.Writer, edit data.Edit) bool {
+	return slices.ContainsFunc(w.Edits, func(later data.Edit) bool { return later.Name == edit.Name && later.Began.After(edit.Began) })
+}
+
+// report is an entry of an S3Mount's status.losses.
+type report struct {
+	place   place
+	time    time.Time
+	message string
+}
+
+// noteLosses keeps what the statuses report, since each has room for a few losses only.
+func (r *run) noteLosses() {
+	for _, mount := range mounts() {
+		for _, loss := range mount.Status.Losses {
+			if entry := (report{placeOf(&mount), loss.Time.UTC(), loss.Message}); !r.reported[entry] {
+				r.reported[entry] = true
+				GinkgoWriter.Printf("%s reported on %s: %s %v\n", entry.time.Format(time.TimeOnly), entry.place.node, loss.Message, loss.Files)
+			}
+		}
+	}
+}
+
+// lossesAt returns the write caches that the run destroyed in a place. An engine without one may lose nothing.
+func (r *run) lossesAt(where place) []ledger.Loss {
+	var losses []ledger.Loss
+	for _, t := range r.destroyed {
+		if t.place != where || !queuesWrites() {
+			continue
+		}
+		loss := ledger.Loss{Pod: t.pod.Name, Created: t.pod.CreationTimestamp.Time}
+		for entry := range r.reported {
+			if entry.place == where && strings.Contains(entry.message, t.pod.Name) && entry.time.After(loss.Reported) {
+				loss.Reported = entry.time
+			}
+		}
+		losses = append(losses, loss)
+	}
+	return losses
 }
 
 func (r *run) expectNoLeaks() {
-	By("deleting the claims, and checking that nothing is left")
+	By("marking the losses as seen, deleting the claims, and checking that nothing is left")
+	seen := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationLossesSeen, time.Now().Format(time.RFC3339))
+	for _, mount := range mounts() {
+		Expect(client.IgnoreNotFound(f.Client.Patch(ctx, &mount, client.RawPatch(types.MergePatchType, seen)))).To(Succeed())
+	}
 	for _, s := range r.stores {
 		deleteNoWait(s.claim)
 	}
@@ -80,9 +170,9 @@ func (r *run) expectNoLeaks() {
 func (r *run) leftovers() []string {
 	var left []string
 	for _, n := range f.Nodes() {
-		mounts, err := n.FUSEMounts()
+		fuse, err := n.FUSEMounts()
 		Expect(err).NotTo(HaveOccurred())
-		for _, mount := range mounts {
+		for _, mount := range fuse {
 			left = append(left, "mount "+mount.Mountpoint+" on "+n.Name)
 		}
 		node := n.Object()
@@ -94,9 +184,7 @@ func (r *run) leftovers() []string {
 	for _, pod := range r.mountPods() {
 		left = append(left, "pod "+pod.Name)
 	}
-	mounts, err := f.Mounts()
-	Expect(err).NotTo(HaveOccurred())
-	for _, mount := range mounts {
+	for _, mount := range mounts() {
 		left = append(left, "S3Mount "+mount.Name)
 	}
 	var volumes corev1.PersistentVolumeList

@@ -16,7 +16,6 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
-	"github.com/mountpoint-operator/mountpoint-operator/test/chaos/ledger"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -40,10 +39,9 @@ type store struct {
 type place struct{ volume, node string }
 
 type workload struct {
-	pod     *corev1.Pod
-	store   *store
-	place   place
-	created time.Time
+	pod   *corev1.Pod
+	store *store
+	place place
 }
 
 // run is the state of a chaos run.
@@ -54,7 +52,14 @@ type run struct {
 	classBucket string
 	stores      []*store
 	all, live   []*workload
-	losses      map[place][]ledger.Loss
+	// target is the mount pod of the current step.
+	target target
+	done   map[string]int
+	// outageEnd restores the store.
+	outageEnd *time.Timer
+	// destroyed are the mount pods whose disks the run has destroyed, and reported what statuses have said of losses.
+	destroyed []target
+	reported  map[report]bool
 	// shortLived are a claim and its pod, whose files are reclaimed during the run.
 	shortLived []client.Object
 	serial     int
@@ -63,7 +68,7 @@ type run struct {
 
 // startRun puts a proxy before S3, and starts workloads on two static and two provisioned volumes.
 func startRun(random *rand.Rand) *run {
-	r := &run{random: random, proxy: f.StartProxy(), classBucket: f.S3.NewBucket(), losses: map[place][]ledger.Loss{}}
+	r := &run{random: random, proxy: f.StartProxy(), classBucket: f.S3.NewBucket(), done: map[string]int{}, reported: map[report]bool{}}
 	f.UpdateCluster(func(spec *v1alpha1.MountpointClusterSpec) {
 		spec.S3.Endpoint = r.proxy.URL
 		spec.StorageClasses = []v1alpha1.StorageClassSpec{{Name: className, Bucket: r.classBucket}}
@@ -104,14 +109,21 @@ func (r *run) addStore(claim *corev1.PersistentVolumeClaim) {
 	r.stores = append(r.stores, &store{claim: claim, bucket: parsed.Bucket, prefix: parsed.Prefix})
 }
 
-// createWriter starts a pod that writes small files, empty ones, or ones of several parts.
+// queuesWrites is true if the engine keeps closed files on its mount pod's disk. Such an engine also appends and renames.
+func queuesWrites() bool { return volume.Traits(framework.Engine()).QueuesWrites }
+
+// createWriter starts a pod that edits small files, empty ones, or ones of several parts.
 func (r *run) createWriter(claim string, node *framework.Node) *corev1.Pod {
 	name := r.newName("writer")
 	files := pick(r.random, [][]string{
-		{"-size=20000", "-interval=1s"}, {"-size=300000", "-interval=2s"}, {"-size=0", "-interval=2s"}, {"-size=9000000", "-interval=20s"},
+		{"-size=20000", "-interval=1s"}, {"-size=300000", "-interval=2s"}, {"-size=0", "-interval=2s"}, {"-size=9000000", "-interval=10s"},
 	})
+	verbs := "-verbs=write,write,write,delete"
+	if queuesWrites() {
+		verbs += ",append,append,rename"
+	}
 	return f.CreatePod(name, framework.MountClaim(claim), framework.OnNode(node), framework.NonRoot(), framework.Grace(30*time.Second),
-		framework.Workload(append([]string{"write-loop", "-fsync", "-prefix=" + name}, files...)...))
+		framework.Workload(append([]string{"edit-loop", "-fsync", "-prefix=" + name, verbs, fmt.Sprint("-seed=", r.random.Uint64())}, files...)...))
 }
 
 // topUp replaces the workloads that have been deleted or evicted.
@@ -123,14 +135,18 @@ func (r *run) topUp() {
 	})
 	for len(r.live) < workloadCount {
 		s, node := pick(r.random, r.stores), pick(r.random, f.Nodes())
-		w := &workload{store: s, place: place{s.claim.Spec.VolumeName, node.Name}, created: time.Now()}
+		w := &workload{store: s, place: place{s.claim.Spec.VolumeName, node.Name}}
 		w.pod = r.createWriter(s.claim.Name, node)
 		r.all, r.live = append(r.all, w), append(r.live, w)
 	}
 }
 
+// replaceWorkload prefers a workload of the step's mount.
 func (r *run) replaceWorkload() string {
 	pod := pick(r.random, r.live).pod
+	if i := slices.IndexFunc(r.live, func(w *workload) bool { return w.place == r.target.place }); i >= 0 {
+		pod = r.live[i].pod
+	}
 	deleteNoWait(pod)
 	return pod.Name
 }

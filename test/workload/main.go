@@ -20,6 +20,7 @@ var modes = map[string]mode{
 	"read":       read,
 	"write":      write,
 	"write-loop": writeLoop,
+	"edit-loop":  editLoop,
 	"fork-write": forkWrite,
 	"first-read": firstRead,
 	"throughput": throughput,

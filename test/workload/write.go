@@ -150,7 +150,6 @@ func writeLoop(flags *flag.FlagSet) func(context.Context) error {
 			})
 		}
 		writers.Wait()
-		fmt.Println(data.End + time.Now().Format(time.RFC3339Nano))
 		return nil
 	}
 }

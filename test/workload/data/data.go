@@ -79,6 +79,3 @@ type Stats struct {
 	// LongestGap is the longest time between two good attempts.
 	LongestGap time.Duration `json:"longestGap"`
 }
-
-// End is the last line of a "write-loop" that ended by itself, followed by the time.
-const End = "ended at "
