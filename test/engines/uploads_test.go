@@ -214,6 +214,26 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		Expect(p.stored()).To(HaveKeyWithValue("file", "text"))
 	})
 
+	DescribeTable("that resume after a crash can then be appended to and deleted", func(outlast bool) {
+		p := newPod(engine, "metadata-ttl=indefinite")
+		proxy := unsent(p)
+		p.sh("echo -n text > doomed")
+		crash(p)
+		if !outlast {
+			proxy.Restore()
+		}
+		p.mount()
+		p.sh("ls")
+		proxy.Restore()
+		Expect(p.stored()).To(HaveLen(2))
+		// The mounter lists their directory again just after the upload.
+		p.sh("sleep 1; echo -n ' and more' >> file; rm doomed")
+		Expect(p.stored()).To(Equal(map[string]string{"file": "text and more"}))
+	},
+		Entry("if the store takes them at once", false),
+		Entry("if it takes them later", true),
+	)
+
 	It("are unknown, and not 0 to an older plugin, while the engine is frozen", func() {
 		p := newPod(engine)
 		p.mount()

@@ -54,6 +54,16 @@ func (c *control) expire(ctx context.Context, dirs []string) error {
 	return err
 }
 
+// refresh lists a directory again now. Its entries keep their inodes.
+func (c *control) refresh(ctx context.Context, dir string) error {
+	parameters := url.Values{}
+	if dir != "." {
+		parameters.Set("dir", dir)
+	}
+	_, err := call[struct{}](ctx, c, "vfs/refresh", parameters)
+	return err
+}
+
 type queuedUpload struct {
 	Name string `json:"name"`
 	ID   int64  `json:"id"`

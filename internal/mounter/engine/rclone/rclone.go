@@ -42,6 +42,10 @@ func (r *rclone) Command() (args, env []string, err error) {
 	if err := r.mendRecords(); err != nil {
 		return nil, nil, err
 	}
+	left, err := dirtyFiles(r.Config)
+	if err != nil {
+		return nil, nil, err
+	}
 	if err := os.WriteFile(filepath.Join(r.RunDir, "rclone.conf"), []byte(remote(r.Config)), 0o600); err != nil {
 		return nil, nil, err
 	}
@@ -55,21 +59,22 @@ func (r *rclone) Command() (args, env []string, err error) {
 		_ = notify.Close()
 		r.control.close()
 	})
-	go r.awaitReady(notify)
+	go r.awaitReady(notify, left)
 	go r.listings.run(r.Lifetime())
 	return arguments(r.Config), []string{"NOTIFY_SOCKET=" + address.Name}, nil
 }
 
 func (r *rclone) Version(ctx context.Context) (string, error) { return r.control.version(ctx) }
 
-func (r *rclone) awaitReady(notify *net.UnixConn) {
+func (r *rclone) awaitReady(notify *net.UnixConn, left map[string]bool) {
 	for message := make([]byte, 512); ; {
 		n, err := notify.Read(message)
 		if err != nil {
 			return
 		}
 		if bytes.Contains(message[:n], []byte("READY=1")) {
-			r.MarkReady()
+			r.serveAfterResuming(left)
+			return
 		}
 	}
 }
