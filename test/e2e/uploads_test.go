@@ -198,7 +198,7 @@ var _ = Describe("A mount pod with unsent files", framework.RcloneOnly, func() {
 		Entry("in a live upgrade", func(*corev1.Pod) { f.EditCluster(upgradeLive) }),
 	)
 
-	It("sends them after a reboot that its workload did not outlast", framework.Long, func() {
+	It("sends them after a reboot that its workload did not outlast", func() {
 		s := withUnsentFiles()
 		Expect(f.Client.Delete(context.Background(), s.pod)).To(Succeed())
 		reboot(f.Node1, s.proxy.Restore)
