@@ -1,9 +1,11 @@
 package vm
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,6 +54,20 @@ func restricted(level string, options ...framework.PodOption) []framework.PodOpt
 	})
 }
 
+func mountSubPath(volume *framework.Volume) framework.PodOption {
+	return framework.MountAt(volume, corev1.VolumeMount{MountPath: "/sub", SubPath: "sub"})
+}
+
+// makeEmptyDir makes a directory in a pod's volume, and returns its path once the plugin has recorded it.
+func makeEmptyDir(pod *corev1.Pod) string {
+	GinkgoHelper()
+	name := "empty-" + rand.String(8)
+	f.Sh(pod, "mkdir /data/"+name)
+	Eventually(tryGuest).WithArguments("grep -rlF %s /var/lib/kubelet/plugins/%s/state",
+		base64.StdEncoding.EncodeToString([]byte(name)), framework.DriverName).ShouldNot(BeEmpty())
+	return "/data/" + name
+}
+
 func startPod(name string, volume *framework.Volume, options ...framework.PodOption) *corev1.Pod {
 	GinkgoHelper()
 	return f.StartPod(name, restricted("s0:c1,c2", append(options, framework.Mount(volume))...)...)
@@ -86,6 +102,12 @@ func denials() (string, error) {
 	return tryGuest(`grep -hE '^type=(AVC|USER_AVC|SELINUX_ERR) ' /var/log/audit/audit.log* || [ $? = 1 ]`)
 }
 
+// expectWholeAuditLog fails if the kernel has dropped a record since the boot.
+func expectWholeAuditLog() {
+	GinkgoHelper()
+	Expect(guest("auditctl -s")).To(ContainSubstring("\nlost 0\n"))
+}
+
 // powerOff shuts the guest down through systemd, and returns once it is off. It then boots again.
 func powerOff() {
 	GinkgoHelper()
@@ -93,6 +115,7 @@ func powerOff() {
 		console, err := os.ReadFile(f.StatePath("log", f.Node2.Name+".log"))
 		return strings.Count(string(console), "reboot: Power down"), err
 	}
+	expectWholeAuditLog()
 	before, err := powerOffs()
 	Expect(err).NotTo(HaveOccurred())
 	guest("systemd-run --quiet --on-active=2 --timer-property=AccuracySec=1 systemctl poweroff")
@@ -117,12 +140,26 @@ func pluginRestarts() int {
 	return restarts
 }
 
-// pluginWaits returns the number of each system call in which the plugin waits for an engine.
-func pluginWaits() []string {
+// wait is a system call of the plugin that waits for an engine.
+type wait struct {
+	Call int
+	// ForAudit is true if the question is not the call's own, but the one that audit adds to a look-up.
+	ForAudit bool
+}
+
+// pluginWaits reads the kernel stacks of the plugin's threads.
+func pluginWaits() (waits []wait) {
 	GinkgoHelper()
-	return strings.Fields(guest(`for task in /proc/%s/task/*; do
-		if grep -qsE 'request_wait_answer|fuse_get_req' $task/stack; then cut -d' ' -f1 $task/syscall; fi; done`,
-		pidOf(f.PluginOn(f.Node2), "mountpoint-operator nod[e]")))
+	out := guest(`for stack in $(grep -lsE 'request_wait_answer|fuse_get_req' /proc/%s/task/*/stack); do
+		echo $(cut -d' ' -f1 ${stack%%stack}syscall) $(cat $stack); done`, pidOf(f.PluginOn(f.Node2), "mountpoint-operator nod[e]"))
+	for line := range strings.Lines(out) {
+		number, stack, _ := strings.Cut(line, " ")
+		// A thread that has had its answer meanwhile may have no number.
+		if call, err := strconv.Atoi(number); err == nil && strings.Contains(stack, "fuse_") {
+			waits = append(waits, wait{Call: call, ForAudit: strings.Contains(stack, "audit_")})
+		}
+	}
+	return waits
 }
 
 // dumpGuest adds what the framework cannot see to a failed spec's output.

@@ -3,7 +3,7 @@ package vm
 import (
 	"context"
 	"fmt"
-	"strconv"
+	"net/http"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -41,12 +41,14 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 	Context("a volume", func() {
 		var volume *framework.Volume
 		var writer, other *corev1.Pod
+		var emptyDir string
 		expectBothWrite := func() {
 			GinkgoHelper()
 			expectWrites(writer, "/data", volume, "")
 			expectWrites(other, "/data", volume, "")
 			expectWrites(other, "/sub", volume, "sub/")
 			Eventually(f.TrySh).WithArguments(other, "cat /data/tmp/mark").Should(Equal("local\n"))
+			Eventually(f.TrySh).WithArguments(writer, "ls "+emptyDir).Should(BeEmpty())
 			Expect(f.Restarts(writer)).To(BeZero())
 			Expect(f.Restarts(other)).To(BeZero())
 		}
@@ -58,17 +60,18 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 			writer = startPod("writer", volume)
 			expectWrites(writer, "/data", volume, "")
 			Expect(f.Sh(writer, "cat /proc/self/attr/current")).To(HavePrefix("system_u:system_r:container_t:s0:c1,c2"))
-			Expect(guest("cat /proc/%s/attr/current", engineOf(writer))).To(And(MatchRegexp(confined), Not(ContainSubstring(":c1,c2\x00"))))
+			Expect(guest("cd /proc/%s; cat attr/current status", engineOf(writer))).To(And(
+				MatchRegexp(confined), Not(ContainSubstring(":c1,c2\x00")), MatchRegexp(`CapPrm:\s+0+\n`), MatchRegexp(`Uid:\s+[1-9]`)))
 		})
 
 		It("is shared with a pod that has other categories", func() {
-			other = f.StartPod("other", restricted("s0:c3,c4", framework.Mount(volume),
-				framework.MountAt(volume, corev1.VolumeMount{MountPath: "/sub", SubPath: "sub"}),
+			other = f.StartPod("other", restricted("s0:c3,c4", framework.Mount(volume), mountSubPath(volume),
 				framework.MountSource(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}, corev1.VolumeMount{MountPath: "/data/tmp"}))...)
 			Expect(f.Sh(other, "echo local >/data/tmp/mark; cat /proc/self/attr/current")).To(HavePrefix("system_u:system_r:container_t:s0:c3,c4"))
 			Expect(f.MountPodOf(other).UID).To(Equal(f.MountPodOf(writer).UID))
 			f.Sh(writer, "echo shared >/data/shared")
 			Eventually(f.TrySh).WithArguments(other, "cat /data/shared").Should(Equal("shared\n"))
+			emptyDir = makeEmptyDir(writer)
 			expectBothWrite()
 		})
 
@@ -81,7 +84,7 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		It("is repaired after its mount pod is lost", func() {
 			lost, mounter := f.MountPodOf(writer), pidOf(f.MountPodOf(writer), "mountpoint-operator mounte[r]")
 			Expect(f.Client.Delete(context.Background(), lost, client.GracePeriodSeconds(0))).To(Succeed())
-			guest("kill -KILL %s", mounter)
+			guest("kill -KILL %s || [ ! -e /proc/%[1]s ]", mounter)
 			Eventually(func() v1alpha1.S3MountStatus { return f.MountOf(writer).Status }).Should(And(
 				HaveField("ServingPod", Not(BeElementOf(lost.UID, ""))), HaveField("Repairs", BeEquivalentTo(2))))
 			expectBothWrite()
@@ -115,28 +118,50 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		f.Delete(pod)
 	})
 
-	It("a frozen engine delays no other volume, and no look-up", func() {
+	It("only the probe waits for a connection that has no engine yet", func() {
+		proxy := f.StartProxy()
+		volume := f.NewVolume(framework.WithEndpoint(proxy.URL))
+		proxy.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
+		pod := f.CreatePod("early", restricted("s0:c1,c2", framework.Mount(volume))...)
+		Eventually(pluginWaits).Should(ConsistOf(wait{Call: unix.SYS_GETXATTR, ForAudit: true}))
+
+		By("ending that connection, and mounting another")
+		expectEvent(pod, names.ReasonMountFailed)
+		proxy.Restore()
+		f.WaitRunning(pod)
+		expectWrites(pod, "/data", volume, "")
+		f.Delete(pod)
+	})
+
+	It("a frozen engine delays no other volume, and audit makes no look-up wait for it", func() {
 		By("mounting a volume before there is an audit rule, so that audit has never asked its engine")
 		guest("auditctl -D")
 		DeferCleanup(guest, "augenrules --load")
 		volume := f.NewVolume()
-		staying, leaving := startPod("staying", volume), startPod("leaving", volume)
+		f.S3.Put(volume.Bucket, "sub/keep", nil)
+		staying, leaving := startPod("staying", volume, mountSubPath(volume)), startPod("leaving", volume, mountSubPath(volume))
+		makeEmptyDir(staying)
 		engine := engineOf(staying)
 		guest("kill -STOP %s; augenrules --load", engine)
 		DeferCleanup(guest, "kill -CONT %s || true", engine)
 
 		guest("timeout -s KILL 60 stat --cached=always -c %%d /var/lib/kubelet/pods/%s/volumes/*csi/*/mount", staying.UID)
 		expectEvent(staying, names.ReasonEngineUnresponsive)
+		// The volume's own keeper of directories asks the engine about the subPath from time to time.
+		probeAndKeeper := ConsistOf(wait{Call: unix.SYS_STATFS}, HaveField("ForAudit", false))
+		Eventually(pluginWaits).Should(probeAndKeeper)
 		f.Delete(leaving)
 
 		By("mounting, repairing and unmounting another")
 		otherVolume := f.NewVolume()
 		other := startPod("unaffected", otherVolume)
+		emptyDir := makeEmptyDir(other)
 		guest("kill -KILL %s", engineOf(other))
 		expectEvent(other, repaired)
 		expectWrites(other, "/data", otherVolume, "")
+		Eventually(f.TrySh).WithArguments(other, "ls "+emptyDir).Should(BeEmpty())
 		f.Delete(other)
-		Expect(pluginWaits()).To(ConsistOf(strconv.Itoa(unix.SYS_STATFS)), "only the probe may wait for the frozen engine")
+		Expect(pluginWaits()).To(probeAndKeeper)
 
 		guest("kill -CONT %s", engine)
 		expectWrites(staying, "/data", volume, "")
@@ -187,12 +212,13 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("SELinux has denied nothing, though it does deny and record a pod's use of a file with other categories", func() {
+		expectWholeAuditLog()
 		Expect(denials()).To(BeEmpty())
 
 		pod := f.StartPod("outsider", restricted("s0:c5,c6")...)
 		f.Sh(pod, "echo mine >/tmp/file; cat /tmp/file /etc/hosts")
 		guest("chcon -l s0:c7,c8 /var/lib/kubelet/pods/%s/etc-hosts", pod.UID)
 		Expect(f.TrySh(pod, "cat /etc/hosts")).Error().To(MatchError(ContainSubstring("Permission denied")))
-		Eventually(denials).Should(ContainSubstring("container_file_t:s0:c7,c8"))
+		Eventually(denials).Should(MatchRegexp(`container_file_t:s0:c7,c8 .*permissive=0`))
 	})
 })
