@@ -23,7 +23,7 @@ power_on_guest() {
   fi
   cd "$state/$node" || exit
   exec qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none -serial stdio \
-    -machine q35 -accel tcg -cpu Westmere -smp 2 -m 3G \
+    -machine q35 -accel tcg -cpu Westmere -smp 1 -m 3G \
     -drive file=disk,format=raw,if=none,id=disk,cache=unsafe -device nvme,drive=disk,serial=disk \
     -netdev "tap,id=net,ifname=$node,script=no,downscript=no" -device "virtio-net-pci,netdev=net,romfile=,mac=02:00:0a:4d:01:0${node#node}" \
     -kernel kernel -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=1 panic=-1 net.ifnames=0 \

@@ -7,7 +7,10 @@ registerWithTaints: [{key: emulated, effect: PreferNoSchedule}]
 runtimeRequestTimeout: 10m
 resolvConf: ""
 clusterDNS: [127.0.0.1]
-evictionHard: {memory.available: 100Mi}
+# With nothing to evict for, the kubelet does not keep measuring its pods.
+evictionHard: {}
+localStorageCapacityIsolation: false
+volumeStatsAggPeriod: 1h
 imageGCHighThresholdPercent: 100
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
