@@ -1,3 +1,7 @@
+// Go listens with Multipath TCP by default. Linux 6.1 gives a connection accepted that way the kernel's own
+// SELinux label, so a confined mounter could not read what its engine sends it.
+//go:debug multipathtcp=0
+
 // Command mountpoint-operator is every role of the operator and its driver, and their command line.
 package main
 
