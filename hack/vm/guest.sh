@@ -13,6 +13,7 @@ missing_guest_packages() {
 }
 
 # power_on_guest NODE boots the guest on the cluster's bridge, and lasts until it is off. Its console is the node's log.
+# With norandmaps QEMU need not translate a program again at each start.
 power_on_guest() {
   local node=$1
   # shellcheck source=/dev/null
@@ -27,7 +28,7 @@ power_on_guest() {
     -drive file=disk,format=raw,if=none,id=disk,cache=unsafe -device nvme,drive=disk,serial=disk \
     -netdev "tap,id=net,ifname=$node,script=no,downscript=no" -device "virtio-net-pci,netdev=net,romfile=,mac=02:00:0a:4d:01:0${node#node}" \
     -kernel kernel -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet systemd.show_status=1 panic=-1 net.ifnames=0 \
-      mitigations=off tsc=reliable security=selinux audit=1 $GUEST_KERNEL_ARGS"
+      mitigations=off norandmaps init_on_alloc=0 tsc=reliable security=selinux audit=1 $GUEST_KERNEL_ARGS"
 }
 
 in_guest() { # in_guest NODE CMD...
