@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -28,6 +29,13 @@ func flagsInside(pod *corev1.Pod) (string, error) {
 	return f.TrySh(pod, `awk '$5 ~ "^/data/" {print $5, $6}' /proc/self/mountinfo | sort`)
 }
 
+// asRootIn runs a script among the pod's mounts, with the node's rights.
+func asRootIn(pod *corev1.Pod, script string) {
+	GinkgoHelper()
+	container := fmt.Sprint(f.Process(pod, "workload").PID)
+	Expect(exec.Command("nsenter", "--mount", "--pid", "--target", container, "/bin/sh", "-c", script).CombinedOutput()).To(BeEmpty())
+}
+
 func recordOf(pod *corev1.Pod) string {
 	return f.Node1.Path(pluginDir + "/state/" + f.MountOf(pod).Name + ".json")
 }
@@ -47,6 +55,8 @@ var _ = Describe("A repair adds no right", func() {
 		Eventually(os.ReadFile).WithArguments(recordOf(pod)).Should(ContainSubstring(`"path":"rw2"`))
 		before, err := flagsInside(pod)
 		Expect(before, err).To(MatchRegexp(`/data/ro0 ro,.*nodiratime`))
+		// runc drops this flag from a read-only mount, and a repair lifts no restriction of the node's.
+		before = strings.Replace(before, "/data/ro2 ro\n", "/data/ro2 ro,nosymfollow\n", 1)
 
 		By("loosening the node's own mount, which running containers do not follow")
 		Expect(f.Node1.Run("mount", "-o", "remount,bind,suid,dev,exec,atime,strictatime", "/run/"+f.Namespace+"-flags1")).Error().NotTo(HaveOccurred())
@@ -61,8 +71,10 @@ var _ = Describe("A repair adds no right", func() {
 		Expect(err).NotTo(HaveOccurred())
 		text = regexp.MustCompile(`("path":"ro0"[^}]*"attributes":)\d+`).ReplaceAll(text, []byte("${1}0"))
 		Expect(os.WriteFile(record, regexp.MustCompile(`,"atime":"\w+"`).ReplaceAll(text, nil), 0o600)).To(Succeed())
+		// Only some kernels drop it themselves once the engine is dead.
+		asRootIn(pod, "umount -l /data/ro0")
+		Expect(flagsInside(pod)).NotTo(ContainSubstring("/data/ro0 "))
 		killEngine(f.MountPodOf(pod))
-		Eventually(f.TrySh).WithArguments(pod, "ls /data/ro0 >/dev/null 2>&1 || true; cat /proc/self/mountinfo").ShouldNot(ContainSubstring(" /data/ro0 "))
 		plugin.Signal(syscall.SIGKILL)
 		Eventually(generation).WithArguments(pod).Should(Equal(3))
 		Expect(flagsInside(pod)).To(MatchRegexp(`/data/ro0 ro,.*nodiratime`))
@@ -70,9 +82,7 @@ var _ = Describe("A repair adds no right", func() {
 
 	It("to a volume that someone else has made read-only", func() {
 		pod, _ := startReader("app")
-		container := fmt.Sprint(f.Process(pod, "workload").PID)
-		remount := exec.Command("nsenter", "--mount", "--pid", "--target", container, "/bin/sh", "-c", "mount -o remount,bind,ro,nosuid,nodev,noatime,nodiratime none /data")
-		Expect(remount.CombinedOutput()).To(BeEmpty())
+		asRootIn(pod, "mount -o remount,bind,ro,nosuid,nodev,noatime,nodiratime none /data")
 		crash(pod)
 		Expect(f.Sh(pod, "grep ' /data ' /proc/self/mountinfo")).To(ContainSubstring(" ro,nosuid,nodev,noatime,nodiratime "))
 	})
