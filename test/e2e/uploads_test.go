@@ -182,9 +182,10 @@ var _ = Describe("A mount pod with unsent files", framework.RcloneOnly, func() {
 		s := withUnsentFiles()
 		replace(s.mountPod)
 		s.awaitSuccessor()
-		// An engine starts only if it can list the bucket.
-		s.proxy.RefuseUploads()
 		killEngine(s.mountPod)
+		// An engine starts only if it can list the bucket, and a failed start is no reason to try the other pod.
+		f.WaitForEvent(s.pod, names.ReasonRepairFailed)
+		s.proxy.RefuseUploads()
 		f.WaitForEvent(s.pod, names.ReasonMountRepaired)
 		Expect(f.Sh(s.pod, "ls /data")).To(Equal("a\nb\nc\nd\nempty\n"))
 		Consistently(s.status, 2*time.Second).Should(HaveField("ServingPod", s.mountPod.UID))
