@@ -262,7 +262,8 @@ func (w *world) expectSettled(g Gomega) {
 	g.Expect(err).NotTo(HaveOccurred())
 	var assigned []OmegaMatcher
 	for _, mount := range mounts {
-		g.Expect(len(mount.Status.Losses) > 0).To(Equal(w.lossy[mount.Name]), "the losses of %s", mount.Name)
+		reported := len(mount.Status.Losses) > 0
+		g.Expect(reported).To(Equal(w.lossy[mount.Name]), "the losses of %s", mount.Name)
 		if len(mount.Spec.Workloads) == 0 && w.held[mount.Name].pod == nil {
 			g.Expect(w.lossy).To(HaveKey(mount.Name), "%s has outlived its users", mount.Name)
 			g.Expect(mount.Idle()).To(BeTrue())

@@ -44,8 +44,8 @@ func admitTenant() {
 // wantedCause is what `explain` must say. cause and fix are regular expressions.
 type wantedCause struct{ link, reason, cause, fix string }
 
-// expectDiagnosis waits until `explain` gives the diagnosis to each user, and returns the first one's.
-func expectDiagnosis(object string, want wantedCause, users ...string) explain.Chain {
+// expectDiagnosis waits until `explain` gives the diagnosis to each user, and returns the identity that the first one is shown.
+func expectDiagnosis(object string, want wantedCause, users ...string) string {
 	GinkgoHelper()
 	var chains []explain.Chain
 	for _, user := range users {
@@ -61,7 +61,7 @@ func expectDiagnosis(object string, want wantedCause, users ...string) explain.C
 		}).WithPolling(time.Second).Should(Succeed(), user)
 		GinkgoWriter.Println(f.CLI("explain", object, "-n", f.Namespace, user).Stdout)
 	}
-	return chains[0]
+	return chains[0].Identity
 }
 
 // unpackArchive returns the files of a support archive, by their paths below its top directory.
@@ -172,8 +172,8 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("names the identity whose key is wrong", func() {
-		chain := expectDiagnosis("pod/wrong-key", wantedCause{link: explain.LinkEngine, reason: names.ReasonMountFailed}, asAdmin)
-		Expect(chain.Identity).To(Equal("Secret " + f.Namespace + "/wrong-key"))
+		identity := expectDiagnosis("pod/wrong-key", wantedCause{link: explain.LinkEngine, reason: names.ReasonMountFailed}, asAdmin)
+		Expect(identity).To(Equal("Secret " + f.Namespace + "/wrong-key"))
 	})
 
 	It("names an engine that was killed for memory, though the mount is repaired", func() {

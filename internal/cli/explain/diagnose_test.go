@@ -199,7 +199,7 @@ var _ = Describe("A report", func() {
 	It("says that a Terminating pod waits for uploads, though its S3Mount no longer lists it", func(ctx context.Context) {
 		s := newScene().terminating()
 		s.mount.Status.Phase = v1alpha1.MountDraining
-		s.Evidence.Mounts, s.Mount.Value = seen(&[]v1alpha1.S3Mount{*s.mount}), nil
+		s.Mounts, s.Mount.Value = seen(&[]v1alpha1.S3Mount{*s.mount}), nil
 		(&collector{evidence: s.Evidence}).findMount(ctx, s.Use)
 		report := s.diagnose()
 		Expect(report).To(And(HaveField("Verdict", Unknown), HaveField("Summary", ContainSubstring("waits for its volumes to be unmounted"))))

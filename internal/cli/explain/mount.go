@@ -136,7 +136,12 @@ func (q *inquiry) checkReportedEngine(mount *v1alpha1.S3Mount) finding {
 	case q.Workload.Events.Err != nil:
 		return finding{state: Unread, detail: q.Workload.Events.Err.Error()}
 	}
-	found := fine("%s is serving", mount.Spec.Source.Engine)
+	return q.checkServingEngine(mount)
+}
+
+// checkServingEngine looks in the events for trouble with an engine whose status shows none.
+func (q *inquiry) checkServingEngine(mount *v1alpha1.S3Mount) finding {
+	status, found := mount.Status, fine("%s is serving", mount.Spec.Source.Engine)
 	if status.Phase == v1alpha1.MountDraining {
 		found = waiting("%s is finishing its uploads", mount.Spec.Source.Engine)
 	}

@@ -139,7 +139,7 @@ func (s *scene) told(age time.Duration, reason, volumeName string, p problem.Pro
 
 // unused makes the evidence that on the claim, after its pod has gone and left its S3Mount.
 func (s *scene) unused() *scene {
-	s.Object, s.Evidence.Claim, s.Workloads = "pvc/data-claim", s.Storage, nil
+	s.Object, s.Claim, s.Workloads = "pvc/data-claim", s.Storage, nil
 	s.mount.Status = v1alpha1.S3MountStatus{Phase: v1alpha1.MountReleased}
 	return s
 }
@@ -154,7 +154,7 @@ func (s *scene) lost(age time.Duration, files ...string) *scene {
 func (s *scene) tenant() *scene {
 	err := apierrors.NewForbidden(corev1.Resource("things"), "", nil)
 	s.Cluster = view.Seen[v1alpha1.MountpointCluster]{Err: err}
-	s.Evidence.Mounts.Err, *s.host = err, Host{}
+	s.Mounts.Err, *s.host = err, Host{}
 	s.host.Node.Err, s.host.CSINode.Err, s.host.Plugin.Err = err, err, err
 	for _, use := range s.Workload.Uses {
 		use.PV, use.Class = view.Seen[corev1.PersistentVolume]{Err: err}, view.Seen[storagev1.StorageClass]{Err: err}

@@ -32,7 +32,7 @@ func (q *inquiry) noteUploads() {
 // A claim's are those of every node. An inline volume is its pod's own.
 func (q *inquiry) uploadTroubles() []problem.Problem {
 	var held, lost []problem.Problem
-	mounts := q.Storage.Mounts
+	mounts := q.Mounts
 	if own := q.Mount.Value; q.Volume.CSI != nil && own != nil {
 		mounts = append(mounts, own)
 	}

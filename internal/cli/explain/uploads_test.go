@@ -66,7 +66,7 @@ var _ = Describe("Written files", func() {
 	It("are not taken for safe when the S3Mounts cannot be listed", func() {
 		s := newScene().unused()
 		Expect(s.diagnose().Verdict).To(Equal(Healthy))
-		s.Evidence.Mounts.Err = errors.New("timeout")
+		s.Mounts.Err = errors.New("timeout")
 		Expect(s.diagnose().Verdict).To(Equal(Unknown))
 	})
 })

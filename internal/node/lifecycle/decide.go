@@ -58,6 +58,7 @@ func Decide(mount Mount, seen Observation, now time.Time) Decision {
 		event.apply(d)
 	}
 	d.checkConnections()
+	d.followAssignment()
 	d.checkPods()
 	d.refreshCredentials()
 

@@ -29,7 +29,8 @@ func (m *Mount) ending() bool { return m.state == Draining || m.state == Holding
 // done, and breaks a stall.
 func (d *decision) drain() {
 	for _, c := range slices.Clone(d.connections) {
-		if d.checkUse(c); !c.is(connFlushing) && !(d.ending() && c.is(connServing, connReplaced, connDetached)) {
+		d.checkUse(c)
+		if toEnd := c.is(connFlushing) || d.ending() && c.is(connServing, connReplaced, connDetached); !toEnd {
 			c.flush = flushWatch{}
 			continue
 		}

@@ -122,8 +122,8 @@ func (d *decision) adoptHeldPods() {
 	}
 }
 
-// checkPods follows the controller's choice, and finds out what has become of unsent files.
-func (d *decision) checkPods() {
+// followAssignment takes on the mount pod that the controller has chosen.
+func (d *decision) followAssignment() {
 	if d.Object != nil && d.Object.Spec.MountPod != nil {
 		ref := d.Object.Spec.MountPod
 		if p := d.pods[ref.UID]; p != nil && (p.state == podReleased || d.liveOn(p).retiring()) {
@@ -132,6 +132,10 @@ func (d *decision) checkPods() {
 			d.addPod(ref.UID, ref.Name)
 		}
 	}
+}
+
+// checkPods finds out what has become of unsent files.
+func (d *decision) checkPods() {
 	for p := range inOrder(d.pods) {
 		switch givenUp := d.held(p) && d.Object != nil && d.Object.Discards(p.name); {
 		case givenUp && d.keptForFiles(p):
