@@ -147,9 +147,11 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 
 		guest("timeout -s KILL 60 stat --cached=always -c %%d /var/lib/kubelet/pods/%s/volumes/*csi/*/mount", staying.UID)
 		expectEvent(staying, names.ReasonEngineUnresponsive)
-		// The volume's own keeper of directories asks the engine about the subPath from time to time.
-		probeAndKeeper := ConsistOf(wait{Call: unix.SYS_STATFS}, HaveField("ForAudit", false))
-		Eventually(pluginWaits).Should(probeAndKeeper)
+		// The volume's probe asks the engine, as does the end of a sweep, and its keeper of directories.
+		probe := wait{Call: unix.SYS_STATFS}
+		keeper := And(Not(Equal(probe)), HaveField("ForAudit", false))
+		probesAndKeeper := Or(ConsistOf(probe, keeper), ConsistOf(probe, probe, keeper))
+		Eventually(pluginWaits).Should(probesAndKeeper)
 		f.Delete(leaving)
 
 		By("mounting, repairing and unmounting another")
@@ -161,7 +163,7 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		expectWrites(other, "/data", otherVolume, "")
 		Eventually(f.TrySh).WithArguments(other, "ls "+emptyDir).Should(BeEmpty())
 		f.Delete(other)
-		Expect(pluginWaits()).To(probeAndKeeper)
+		Expect(pluginWaits()).To(probesAndKeeper)
 
 		guest("kill -CONT %s", engine)
 		expectWrites(staying, "/data", volume, "")
