@@ -176,13 +176,14 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		Expect(guest(`systemctl show --value -p TimeoutStopUSec "$(grep -o 'cri-containerd-[0-9a-f]*.scope' /proc/%s/cgroup)"`, engineOf(idle))).To(Equal("1d"))
 
 		// The writer has a file open, and is silent for longer than a pod's usual grace before it goes on.
+		// The file is its standard output, as Mountpoint takes the end of a redirection for the file's close.
 		const size = 1 << 20
 		proxy := f.StartProxy()
 		volume := f.NewVolume(framework.WithEndpoint(proxy.URL))
 		writer := startPod("last-words", volume, framework.Once(), framework.Grace(4*time.Minute), framework.Shell(fmt.Sprintf(`
-			trap ended=1 TERM; exec 3>/data/open; echo first >&3; touch /tmp/open
+			trap ended=1 TERM; exec >/data/open; echo first; touch /tmp/open
 			until [ "$ended" ]; do sleep 1 || true; done
-			sleep 35; echo second >&3; exec 3>&-; exec workload write late=%d`, size)))
+			sleep 35; echo second; exec >/dev/null; exec workload write late=%d`, size)))
 		Eventually(f.TrySh).WithArguments(writer, "ls /tmp").Should(Equal("open\n"))
 		f.WaitReady()
 		restarts := pluginRestarts()
