@@ -90,7 +90,7 @@ func (b *Bucket) find(ctx context.Context, prefix string, wanted func(string) bo
 	return "", nil
 }
 
-// Usage is what a prefix holds, without old versions.
+// Usage is what a prefix holds, without old versions and the empty objects that mark directories.
 type Usage struct{ Bytes, Objects int64 }
 
 // Count adds up the objects under a prefix. It calls pace after each request, and stops if that fails.
@@ -100,7 +100,9 @@ func (b *Bucket) Count(ctx context.Context, prefix string, pace func(context.Con
 	err := b.walk(ctx, b.listObjects, prefix, pageSize, func(entries []entry) bool {
 		for _, e := range entries {
 			usage.Bytes += e.size
-			usage.Objects++
+			if e.size > 0 || !strings.HasSuffix(e.key, "/") {
+				usage.Objects++
+			}
 		}
 		stopped = pace(ctx)
 		return stopped == nil
