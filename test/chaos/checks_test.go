@@ -14,7 +14,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/test/chaos/ledger"
@@ -156,10 +155,7 @@ func (r *run) lossesAt(where place) []ledger.Loss {
 
 func (r *run) expectNoLeaks() {
 	By("marking the losses as seen, deleting the claims, and checking that nothing is left")
-	seen := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationLossesSeen, time.Now().Format(time.RFC3339))
-	for _, mount := range mounts() {
-		Expect(client.IgnoreNotFound(f.Client.Patch(ctx, &mount, client.RawPatch(types.MergePatchType, seen)))).To(Succeed())
-	}
+	Expect(f.MarkLossesSeen()).To(Succeed())
 	for _, s := range r.stores {
 		deleteNoWait(s.claim)
 	}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -65,7 +66,19 @@ func (f *Framework) restore() error {
 	if err := f.removeVolumes(); err != nil {
 		return err
 	}
-	return errors.Join(f.noMounts(), f.Ready())
+	return errors.Join(f.MarkLossesSeen(), f.noMounts(), f.Ready())
+}
+
+// MarkLossesSeen lets the S3Mounts go that stay only to report a loss.
+func (f *Framework) MarkLossesSeen() error {
+	mounts, err := f.Mounts()
+	seen := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationLossesSeen, time.Now().Format(time.RFC3339))
+	for _, mount := range mounts {
+		if len(mount.Status.Losses) > 0 {
+			err = errors.Join(err, client.IgnoreNotFound(f.Client.Patch(background, &mount, client.RawPatch(types.MergePatchType, seen))))
+		}
+	}
+	return err
 }
 
 func (f *Framework) noMounts() error {
