@@ -145,7 +145,8 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		guest("kill -STOP %s; augenrules --load", engine)
 		DeferCleanup(guest, "kill -CONT %s || true", engine)
 
-		guest("timeout -s KILL 60 stat --cached=always -c %%d /var/lib/kubelet/pods/%s/volumes/*csi/*/mount", staying.UID)
+		// The path is spelled out, as the shell would ask the engine to expand a pattern.
+		guest("timeout -s KILL 60 stat --cached=always -c %%d /var/lib/kubelet/pods/%s/volumes/kubernetes.io~csi/%s/mount", staying.UID, volume.Claim.Spec.VolumeName)
 		expectEvent(staying, names.ReasonEngineUnresponsive)
 		// The volume's probe asks the engine, as does the end of a sweep, and its keeper of directories.
 		probe := wait{Call: unix.SYS_STATFS}
