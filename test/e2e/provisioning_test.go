@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -104,7 +105,8 @@ var _ = Describe("Dynamic provisioning", Ordered, func() {
 		for _, pod := range replicasOn(f.Node2) {
 			Expect(strings.Fields(f.Sh(pod, "ls -A /data; cat /data/*"))).To(Equal([]string{pod.Name, pod.Name}))
 		}
-		Expect(f.S3.List(bucket, "pvc-")).To(HaveLen(3))
+		isMarker := func(key string) bool { return strings.HasSuffix(key, "/") }
+		Expect(slices.DeleteFunc(f.S3.List(bucket, "pvc-"), isMarker)).To(HaveLen(3))
 
 		f.Delete(set)
 		Eventually(f.S3.List).WithArguments(bucket, "").Should(BeEmpty())
