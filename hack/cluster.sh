@@ -90,7 +90,7 @@ signal_service() {
   [[ -e $state/log/$1.log ]] || fail "there is no service '$1'"
   pid=$(cat "$state/run/$1.pid" 2>/dev/null) || return 0
   case $1 in
-    node?) in_cluster --pid sh -c "kill -$2 $(is_guest "$1" && echo "$pid" || cat "$state/$1/pid")" ;;
+    node?) in_cluster --pid sh -c "kill -$2 $(if is_guest "$1"; then echo "$pid"; else cat "$state/$1/pid"; fi)" ;;
     node?-*) in_node "${1%%-*}" sh -c "kill -$2 $pid" ;;
     *) in_cluster --pid sh -c "kill -$2 $pid" ;;
   esac

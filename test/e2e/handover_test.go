@@ -180,6 +180,10 @@ var _ = Describe("A live mount", func() {
 		Expect(f.EngineProcess(f.MountPodOf(stuck)).PID).To(Equal(engine.PID), "a slow engine is not killed")
 
 		expectNothingMounted(stuck)
-		Expect(f.EventText(stuck)).To(ContainSubstring(fmt.Sprint(names.ReasonUploadsLost, ": ")))
+		lost := ContainSubstring(fmt.Sprint(names.ReasonUploadsLost, ": "))
+		if framework.Engine() == v1alpha1.EngineRclone {
+			lost = Not(lost) // What it had taken is on its disk, from which the next engine sends it.
+		}
+		Expect(f.EventText(stuck)).To(lost)
 	})
 })
