@@ -48,6 +48,9 @@ test: ## Run the unit and envtest suites; PACKAGES=./internal/... picks some.
 	KUBEBUILDER_ASSETS=$$assets PATH=$$assets:$${weed%/*}:$${rclone%/*}:$$PATH AWS_EC2_METADATA_DISABLED=true \
 	go test $(TESTFLAGS) $(PACKAGES)
 
+# The cache holds absolute paths. Shared between checkouts, it replays findings about another's files.
+export GOLANGCI_LINT_CACHE ?= $(CURDIR)/bin/lint-cache
+
 .PHONY: lint
 lint: ## Run go vet, golangci-lint, shellcheck and actionlint.
 	go vet ./...
