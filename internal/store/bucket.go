@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -13,6 +14,8 @@ import (
 type Bucket struct {
 	cfg Config
 	api *awss3.Client
+	// patient, if set, is the client for copies.
+	patient *http.Client
 	// deleteMode is the best way to delete that the store has not refused.
 	deleteMode deleteMode
 }

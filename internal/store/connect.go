@@ -84,7 +84,7 @@ type Connector struct {
 const maxSessions = 32
 
 type session struct {
-	client *http.Client
+	client, patient *http.Client
 	// identity is nil until a bucket without keys is opened.
 	identity aws.CredentialsProvider
 }
@@ -93,12 +93,14 @@ type session struct {
 func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
 	cfg.HomeRegion = cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), cfg.HomeRegion)
 	cfg.Identity = cmp.Or(cfg.Identity, "the controller's role")
-	client, keys, err := c.connect(ctx, cfg)
+	shared, keys, err := c.connect(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
 	// The reconcilers have the long back-off.
-	return New(cfg, client, keys, retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Second })), nil
+	b := New(cfg, shared.client, keys, retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Second }))
+	b.patient = shared.patient
+	return b, nil
 }
 
 // New is Open for a caller that has its own connections and credentials.
@@ -136,7 +138,7 @@ func QuickRetryer() aws.Retryer {
 	})
 }
 
-func (c *Connector) connect(ctx context.Context, cfg Config) (*http.Client, aws.CredentialsProvider, error) {
+func (c *Connector) connect(ctx context.Context, cfg Config) (*session, aws.CredentialsProvider, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	shared := c.sessions[cfg.Trust]
@@ -148,11 +150,11 @@ func (c *Connector) connect(ctx context.Context, cfg Config) (*http.Client, aws.
 		if c.sessions == nil || len(c.sessions) >= maxSessions {
 			c.sessions = map[Trust]*session{}
 		}
-		shared = &session{client: client}
+		shared = &session{client: client, patient: withPatience(client)}
 		c.sessions[cfg.Trust] = shared
 	}
 	if cfg.Keys != nil {
-		return shared.client, credentials.StaticCredentialsProvider{Value: *cfg.Keys}, nil
+		return shared, credentials.StaticCredentialsProvider{Value: *cfg.Keys}, nil
 	}
 	if shared.identity == nil {
 		identity, err := podIdentity(ctx, shared.client, cfg.firstRegion(), cfg.Trust.STSEndpoint)
@@ -161,7 +163,7 @@ func (c *Connector) connect(ctx context.Context, cfg Config) (*http.Client, aws.
 		}
 		shared.identity = identity
 	}
-	return shared.client, shared.identity, nil
+	return shared, shared.identity, nil
 }
 
 func newHTTPClient(ca string) (*http.Client, error) {
@@ -192,6 +194,13 @@ func newHTTPClient(ca string) (*http.Client, error) {
 			IdleConnTimeout:       30 * time.Second,
 		},
 	}, nil
+}
+
+// withPatience returns a client that gives a busy store the time to copy an object or a part.
+func withPatience(client *http.Client) *http.Client {
+	transport := client.Transport.(*http.Transport).Clone()
+	transport.ResponseHeaderTimeout = 0
+	return &http.Client{Timeout: 5 * time.Minute, CheckRedirect: client.CheckRedirect, Transport: transport}
 }
 
 func podIdentity(ctx context.Context, client *http.Client, region, stsEndpoint string) (aws.CredentialsProvider, error) {

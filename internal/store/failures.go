@@ -81,6 +81,12 @@ func (b *Bucket) describe(err error, operation string) *Error {
 		e.Fix = "correct the node's clock"
 	case "BucketAlreadyExists", "BucketAlreadyOwnedByYou":
 		e.Fix = "the name is taken, so put ${pv.name} in the class's bucketTemplate"
+	case "InvalidObjectState":
+		e.Fix = "the object is archived, so restore it in the store first, as with aws s3api restore-object"
+	case "InvalidStorageClass":
+		e.Fix = "set the mount option storage-class to one that the store has"
+	case "KeyTooLongError":
+		e.Fix = "a key has at most 1,024 bytes with its prefix, so shorten the file's path"
 	case "TooManyBuckets":
 		e.Fix = `raise the store's quota, or give claims a prefix each with the class parameter "bucket"`
 	case "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException", "InvalidLocationConstraint":
@@ -104,6 +110,8 @@ func (b *Bucket) generalFix(e *Error) string {
 	switch {
 	case denied && e.Operation == opList:
 		return "check the keys of " + b.cfg.Identity + ", and allow them s3:ListBucket on the bucket and prefix"
+	case denied && (e.Operation == "CopyObject" || e.Operation == "UploadPartCopy"):
+		return "allow the keys of " + b.cfg.Identity + " s3:GetObject on the source and s3:PutObject on the target, and the same for tags and KMS keys that the objects have"
 	case denied:
 		return "allow that request to the keys of " + b.cfg.Identity + ", and check for a bucket policy or object lock that denies it"
 	case e.Operation == opList && e.Status < http.StatusInternalServerError && e.Status != http.StatusTooManyRequests:

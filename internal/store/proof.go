@@ -90,13 +90,15 @@ func (b *Bucket) putProof(ctx context.Context, proof Proof, ifNoneMatch *string)
 	_, err = b.api.PutObject(ctx, &awss3.PutObjectInput{
 		Bucket: &b.cfg.Bucket, Key: new(proof.Key()), Body: bytes.NewReader(data), ContentType: new("application/json"),
 		IfNoneMatch: ifNoneMatch, ServerSideEncryption: types.ServerSideEncryption(b.cfg.SSE), SSEKMSKeyId: optional(b.cfg.KMSKeyID),
-	}, func(o *awss3.Options) {
-		// A bucket with object lock takes no write without a digest. Directory buckets take none with this one.
-		if !strings.HasSuffix(b.cfg.Bucket, "--x-s3") {
-			o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
-		}
-	})
+	}, b.withDigest)
 	return b.explain(err)
+}
+
+// withDigest is for buckets with object lock, which take no write without a digest. Directory buckets take none with this one.
+func (b *Bucket) withDigest(o *awss3.Options) {
+	if !strings.HasSuffix(b.cfg.Bucket, "--x-s3") {
+		o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
+	}
 }
 
 // DeleteProof deletes every version of a proof.
