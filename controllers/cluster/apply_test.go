@@ -238,6 +238,11 @@ var _ = Describe("Applying", func() {
 		Expect(get(thePlugin()).Spec.Selector.MatchLabels).To(Equal(names.ComponentNode.Labels()))
 	})
 
+	It("shows in the status that a class drops the default mount options", func() {
+		o.install(v1alpha1.MountpointClusterSpec{StorageClasses: []v1alpha1.StorageClassSpec{{Name: "regional", MountOptions: []string{"region=eu-west-1"}}}})
+		expectCondition("StorageClassesReady", metav1.ConditionTrue, "Ready", "Class regional", "allow-other", "defaultMountOptions")
+	})
+
 	It("never changes or deletes an object of the same name that it did not make", func() {
 		class := create(&storagev1.StorageClass{ObjectMeta: named("", "theirs"), Provisioner: "other.test"})
 		copied := create(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "copied", Labels: map[string]string{names.LabelUnit: "storageClasses"}}, Provisioner: driverName})

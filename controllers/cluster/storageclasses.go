@@ -14,6 +14,9 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
+// maxDoubts bounds the warnings in the status. They go there since the webhook's reach only the operator.
+const maxDoubts = 3
+
 // storageClasses keeps the classes of spec.storageClasses. A bad entry holds up no other, and
 // leaves the class that it describes as it was.
 type storageClasses struct{}
@@ -21,14 +24,17 @@ type storageClasses struct{}
 func (storageClasses) getName() string { return "storageClasses" }
 
 func (storageClasses) ensureCreated(ctx context.Context, p *pass) (outcome, error) {
-	var wanted, problems []string
+	var wanted, problems, doubts []string
 	var faults []error
 	for _, entry := range p.cluster.Spec.StorageClasses {
 		wanted = append(wanted, entry.Name)
-		object, err := storageClassObject(entry, &p.cluster.Spec)
+		object, warnings, err := storageClassObject(entry, &p.cluster.Spec)
 		if err != nil {
 			problems = append(problems, fmt.Sprintf("class %s: %s", entry.Name, err))
 			continue
+		}
+		for _, warning := range warnings {
+			doubts = append(doubts, fmt.Sprintf(" Class %s: %s.", entry.Name, warning))
 		}
 		err = p.apply(ctx, object)
 		if _, taken := errors.AsType[*takenError](err); taken || apierrors.IsInvalid(err) {
@@ -48,19 +54,19 @@ func (storageClasses) ensureCreated(ctx context.Context, p *pass) (outcome, erro
 	case len(wanted) == 0:
 		return done("The spec lists no StorageClass."), nil
 	}
-	return done("Applied: %s.", some(wanted)), nil
+	return done("Applied: %s.%s", some(wanted), strings.Join(doubts[:min(len(doubts), maxDoubts)], "")), nil
 }
 
 func (storageClasses) ensureDeleted(ctx context.Context, p *pass) (outcome, error) {
 	return p.prune(ctx, p.live, &storagev1.StorageClassList{})
 }
 
-func storageClassObject(entry v1alpha1.StorageClassSpec, spec *v1alpha1.MountpointClusterSpec) (*storagev1.StorageClass, error) {
-	object, err := class.FromSpec(entry, spec.DriverName)
+func storageClassObject(entry v1alpha1.StorageClassSpec, spec *v1alpha1.MountpointClusterSpec) (object *storagev1.StorageClass, warnings []string, err error) {
+	object, err = class.FromSpec(entry, spec.DriverName)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	object.Labels = names.ComponentController.Labels()
-	_, err = class.Validate(object, spec)
-	return object, err
+	warnings, err = class.Validate(object, spec)
+	return object, warnings, err
 }

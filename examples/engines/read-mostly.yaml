@@ -10,15 +10,10 @@ parameters:
   engine: mountpoint
   cache: emptyDir
   cacheEmptyDirSizeLimit: 10Gi
+  defaultMountOptions: "true" # Or the options below would replace those that let any uid write.
 mountOptions:
   # How long a node trusts what it knows of a file, without asking S3. A file that was added,
   # replaced or deleted elsewhere can look unchanged for that long. By default every open asks S3.
   - metadata-ttl=300
   # Notice new files sooner than changed ones.
   - negative-metadata-ttl=10
-  # A class that has options gets no default ones, so they are repeated here.
-  - allow-delete
-  - allow-overwrite
-  - allow-other
-  - dir-mode=777
-  - file-mode=666

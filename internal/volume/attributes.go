@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -53,6 +54,7 @@ var knownAttributes = []string{
 	attributeCache, attributeCacheSizeLimit, attributeCacheMedium, attributeCacheClass, attributeCacheRequest,
 	attributeServiceAccount, attributeRequestsCPU, attributeRequestsMemory, attributeLimitsCPU, attributeLimitsMemory,
 	attributeHTTPSProxy, attributeNoProxy,
+	AttributeDefaultMountOptions,
 }
 
 // AttributeNames lists the attributes that a volume can have.
@@ -164,6 +166,19 @@ func (p *parser) choice(name string, choices ...string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("attribute %q is %q; use %s", name, value, strings.Join(choices, " or "))
+}
+
+// boolean returns an attribute's value, or unset.
+func (p *parser) boolean(name string, unset bool) (bool, error) {
+	text := p.attributes[name]
+	if text == "" {
+		return unset, nil
+	}
+	value, err := strconv.ParseBool(strings.ToLower(text))
+	if err != nil {
+		return false, fmt.Errorf(`attribute %q is %q; use "true" or "false"`, name, text)
+	}
+	return value, nil
 }
 
 func (p *parser) identity() error {

@@ -109,8 +109,8 @@ func checkRclone(p *parser) error {
 	missing := slices.DeleteFunc([]string{"allow-delete", "allow-overwrite"}, p.options.Has)
 	switch {
 	case !v.ReadOnly && len(missing) > 0:
-		return fmt.Errorf("the rclone engine cannot withhold a right from a writable volume; add %s to the mount options, make the volume read-only, or use the attribute engine: mountpoint",
-			strings.Join(missing, " and "))
+		return fmt.Errorf("the rclone engine cannot withhold a right from a writable volume; add %s to the mount options, set the attribute %s: \"true\" to let any uid write, make the volume read-only, or use the attribute engine: mountpoint",
+			strings.Join(missing, " and "), AttributeDefaultMountOptions)
 	case IsARN(v.Bucket):
 		return errors.New("the rclone engine cannot mount an ARN; give the access point's alias, or use the attribute engine: mountpoint")
 	case v.Prefix != "" && path.Clean("/"+v.Prefix)+"/" != "/"+v.Prefix:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -166,12 +165,9 @@ func (p *parser) proxy() error {
 
 func (p *parser) storeGuard() error {
 	v := p.volume
-	wanted := true
-	if value := p.attributes[AttributeStoreGuard]; value != "" {
-		var err error
-		if wanted, err = strconv.ParseBool(value); err != nil {
-			return fmt.Errorf(`attribute %q is %q; use "true" or "false"`, AttributeStoreGuard, value)
-		}
+	wanted, err := p.boolean(AttributeStoreGuard, true)
+	if err != nil {
+		return err
 	}
 	v.StoreGuard = wanted && Traits(v.Engine).NeedsGuard && !v.ReadOnly && !v.OnAWS()
 	if v.StoreGuard && p.options.Has("bind") {

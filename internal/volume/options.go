@@ -80,6 +80,9 @@ func (p *parser) readOptions() error {
 			return fmt.Errorf("the volume has more than the limit of %d mount options; remove some", MaxOptions)
 		}
 	}
+	if err := p.addDefaults(); err != nil {
+		return err
+	}
 	pathStyle, set := p.options.Get("force-path-style")
 	p.volume.PathStyle = set && pathStyle != off || !set && p.source.S3.ForcePathStyle
 	p.options = slices.DeleteFunc(p.options, func(o Option) bool {

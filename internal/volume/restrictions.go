@@ -11,6 +11,7 @@ import (
 // resources outside the author's quota.
 var inlineAttributes = []string{
 	AttributeBucketName, AttributeMountOptions, AttributeAuthenticationSource, AttributeSTSRegion, AttributeEngine,
+	AttributeDefaultMountOptions,
 }
 
 func (p *parser) checkInline() error {

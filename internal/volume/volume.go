@@ -82,6 +82,8 @@ type parser struct {
 	attributes map[string]string
 	options    Options
 	volume     *Volume
+	// missingDefaults are the default options of which the volume says nothing.
+	missingDefaults Options
 }
 
 func (p *parser) warn(format string, args ...any) {

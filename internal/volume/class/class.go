@@ -34,11 +34,6 @@ const (
 	defaultTemplate = "${pv.name}"
 )
 
-// DefaultMountOptions are those of a class that has none: any uid can write, overwrite and delete.
-func DefaultMountOptions() []string {
-	return []string{"allow-delete", "allow-overwrite", "allow-other", "dir-mode=777", "file-mode=666"}
-}
-
 // Class is a parsed StorageClass.
 type Class struct {
 	// Bucket is the bucket that the claims share. It is empty if each gets its own.
@@ -87,6 +82,10 @@ func Validate(source *storagev1.StorageClass, spec *v1alpha1.MountpointClusterSp
 		return nil, err
 	}
 	warnings = parsed.Warnings
+	if dropped := volume.MissingDefaults(volume.SourceOfPV(pv, spec)); len(dropped) > 0 {
+		warnings = append(warnings, fmt.Sprintf(`mountOptions replace the defaults, so pods can be refused for lack of %s; set the parameter %s: "true" to keep them, or "false" if this is meant`,
+			strings.Join(dropped, ", "), volume.AttributeDefaultMountOptions))
+	}
 	unique := strings.Contains(c.template, "${"+variableVolume+"}") ||
 		strings.Contains(c.template, "${"+variableNamespace+"}") && strings.Contains(c.template, "${"+variableClaim+"}")
 	if !unique {

@@ -93,14 +93,36 @@ var _ = Describe("A class's volume", func() {
 		}))
 	})
 
-	DescribeTable("is open to every uid if the class has no options", func(engine string, fsGroup *int64) {
-		source := volume.SourceOfPV(mustVolume(storageClass(params{"engine": engine})), spec)
-		source.FSGroup = fsGroup
-		parsed, err := volume.Parse(source)
+	for _, engine := range volume.Engines() {
+		DescribeTable("is open to every uid on "+string(engine.Name), func(defaults string, fsGroup *int64, options ...string) {
+			made := storageClass(params{"bucket": "shared", "engine": string(engine.Name), "defaultMountOptions": defaults}, options...)
+			Expect(class.Validate(made, spec)).To(BeEmpty())
+			source := volume.SourceOfPV(mustVolume(made), spec)
+			source.FSGroup = fsGroup
+			parsed, err := volume.Parse(source)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(parsed.Options).To(ContainElements(volume.Option{Name: "allow-delete"}, volume.Option{Name: "allow-overwrite"}))
+			Expect(parsed.Access).To(And(HaveField("AllowOther", true), HaveField("DirMode", BeEquivalentTo(0o777)), HaveField("FileMode", BeEquivalentTo(0o666))))
+		},
+			Entry("if the class has no options", "", nil),
+			Entry("whatever the pod's group", "", new(int64(2000))),
+			Entry("if the class keeps the defaults beside an option", "true", nil, "region=eu-west-1"),
+			Entry("if it also repeats some", "True", nil, "--allow_other,dirMode 0777"),
+		)
+	}
+
+	It("has the class's own word on a default that it keeps", func() {
+		parsed, err := volume.Parse(volume.SourceOfPV(mustVolume(storageClass(params{"defaultMountOptions": "true"}, "allow-delete=false", "dir-mode 750")), spec))
 		Expect(err).NotTo(HaveOccurred())
-		Expect(parsed.Warnings).To(BeEmpty())
-		Expect(parsed.Access).To(And(HaveField("AllowOther", true), HaveField("DirMode", BeEquivalentTo(0o777)), HaveField("FileMode", BeEquivalentTo(0o666))))
-	}, Entry(nil, "mountpoint", nil), Entry(nil, "mountpoint", new(int64(2000))), Entry(nil, "rclone", new(int64(2000))))
+		Expect(parsed.Options).To(Equal(volume.Options{{Name: "allow-overwrite"}}))
+		Expect(parsed.Access).To(Equal(volume.Access{AllowOther: true, DirMode: 0o750, FileMode: 0o666}))
+	})
+
+	It("spells the defaults out, unless the class declines them", func() {
+		Expect(mustVolume(storageClass(nil)).Spec.MountOptions).To(HaveExactElements(
+			"allow-delete", "allow-overwrite", "allow-other", "dir-mode=777", "file-mode=666", "prefix=data/"))
+		Expect(mustVolume(storageClass(params{"defaultMountOptions": "false"})).Spec.MountOptions).To(HaveExactElements("prefix=data/"))
+	})
 
 	DescribeTable("is named by the template", func(parameters params, location string) {
 		Expect(class.LocationOf(mustVolume(storageClass(parameters))).String()).To(Equal(location))
@@ -177,6 +199,8 @@ var _ = Describe("Validate", func() {
 		Entry(nil, "not one of its variables", params{csi + "secret-name": "a", csi + "secret-namespace": "${pvc.name}"}),
 		Entry(nil, "set for each claim", nil, "--prefix a/"),
 		Entry(nil, "given twice", nil, "allow-delete,prefix=a/"),
+		Entry(nil, `use "true" or "false"`, params{"defaultMountOptions": "keep"}),
+		Entry(nil, `defaultMountOptions: "true"`, params{"engine": "rclone"}, "region=eu-west-1"),
 		Entry(nil, "engine", params{"engine": "s3fs"}),
 	)
 
@@ -186,6 +210,19 @@ var _ = Describe("Validate", func() {
 				Expect(class.Parse(storageClass(params{name: "value"}))).NotTo(BeNil())
 			}
 		}
+	})
+
+	DescribeTable("warns of the defaults that options drop", func(dropped string, parameters params, options ...string) {
+		Expect(class.Validate(storageClass(parameters, options...), spec)).To(ConsistOf(ContainSubstring("lack of " + dropped + `; set the parameter defaultMountOptions: "true"`)))
+	},
+		Entry(nil, "allow-delete, allow-overwrite, allow-other, dir-mode=777, file-mode=666", nil, "region=eu-west-1"),
+		Entry(nil, "allow-other, dir-mode=777, file-mode=666", params{"engine": "rclone"}, "allowDelete,--allow-overwrite"),
+		Entry(nil, "allow-other", nil, "ro"),
+	)
+
+	It("does not warn a class that has decided on each default", func() {
+		Expect(class.Validate(storageClass(params{"defaultMountOptions": "false"}, "uid=1000"), spec)).To(BeEmpty())
+		Expect(class.Validate(storageClass(nil, "allow-delete=false,allow-overwrite,allow-other,dir-mode=770,file-mode=660"), spec)).To(BeEmpty())
 	})
 
 	It("warns of a template that is not unique", func() {

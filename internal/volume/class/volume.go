@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -88,7 +89,7 @@ func (c *Class) annotations(location Location, secret *corev1.SecretReference) m
 func (c *Class) mountOptions(location Location) []string {
 	options := slices.Clone(c.source.MountOptions)
 	if len(options) == 0 {
-		options = DefaultMountOptions()
+		options = volume.MissingDefaults(v1alpha1.MountSource{Attributes: c.attributes})
 	}
 	return append(options, optionPrefix+"="+location.MountPrefix())
 }
