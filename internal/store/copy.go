@@ -73,6 +73,8 @@ type Copier struct {
 	// An object above Threshold bytes is copied in parts of at least PartSize, Parallel at once. Zero is the default.
 	Threshold, PartSize int64
 	Parallel            int
+	// Made is told the ETag of each file's copy, where the store gives one. It may be nil.
+	Made func(etag string)
 }
 
 // Copy makes target a copy of that version of the source, with its headers, metadata and tags.
@@ -105,6 +107,12 @@ func (c Copier) inParts(source Object) bool {
 }
 
 func (c Copier) parallel() int { return cmp.Or(c.Parallel, DefaultParallel) }
+
+func (c Copier) made(etag *string) {
+	if c.Made != nil && etag != nil {
+		c.Made(*etag)
+	}
+}
 
 func (c Copier) checkTarget(ctx context.Context, target string) error {
 	// A store or a proxy that reads keys as paths would write outside the prefix.
@@ -140,16 +148,19 @@ func (c Copier) copyWhole(ctx context.Context, source Object, target string) err
 	}
 	var out *awss3.CopyObjectOutput
 	err := c.write(func(ifNoneMatch *string) (err error) {
-		out, err = c.To.api.CopyObject(ctx, &awss3.CopyObjectInput{
+		out, err = ifUnchanged(ctx, c, source, c.To.api.CopyObject, &awss3.CopyObjectInput{
 			Bucket: &c.To.cfg.Bucket, Key: &target, IfNoneMatch: ifNoneMatch,
 			CopySource: c.sourceName(source), CopySourceIfMatch: optional(source.ETag), ExpectedSourceBucketOwner: optional(c.From.cfg.ExpectedOwner),
 			ServerSideEncryption: types.ServerSideEncryption(c.To.cfg.SSE), SSEKMSKeyId: optional(c.To.cfg.KMSKeyID),
 			StorageClass: types.StorageClass(c.StorageClass),
-		}, c.To.patiently)
+		})
 		return err
 	})
 	if err != nil {
 		return c.blame(ctx, source, err)
+	}
+	if out.CopyObjectResult != nil {
+		c.made(out.CopyObjectResult.ETag)
 	}
 	// Encryption and parts give a copy another ETag, and so does a store that has ignored the condition.
 	if out.CopyObjectResult == nil || !sameETag(aws.ToString(out.CopyObjectResult.ETag), source.ETag) {

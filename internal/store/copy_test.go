@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -91,6 +92,23 @@ func copySpecs(start func() *testenv.S3) {
 		Expect(s3.List(to, "out/")).To(ContainElement("out/empty/"))
 		Expect(copier.Copy(ctx, stat(ctx, "in/#1"), "out/../x")).To(MatchError(ContainSubstring("not safe")))
 		Expect(copier.From.Stat(ctx, "in/missing")).To(BeNil())
+	})
+
+	It("copies an object that was uploaded in one part, as Mountpoint does it", func(ctx context.Context) {
+		for _, size := range []int{10, smallestPart + 10} {
+			begun, err := s3.Client.CreateMultipartUpload(ctx, &awss3.CreateMultipartUploadInput{Bucket: &from, Key: new("in/a")})
+			Expect(err).NotTo(HaveOccurred())
+			part, err := s3.Client.UploadPart(ctx, &awss3.UploadPartInput{
+				Bucket: &from, Key: new("in/a"), UploadId: begun.UploadId, PartNumber: aws.Int32(1), Body: bytes.NewReader(filled('a', size)),
+			})
+			Expect(err).NotTo(HaveOccurred())
+			Expect(s3.Client.CompleteMultipartUpload(ctx, &awss3.CompleteMultipartUploadInput{
+				Bucket: &from, Key: new("in/a"), UploadId: begun.UploadId,
+				MultipartUpload: &types.CompletedMultipartUpload{Parts: []types.CompletedPart{{PartNumber: aws.Int32(1), ETag: part.ETag}}},
+			})).NotTo(BeNil())
+			Expect(copier.Copy(ctx, stat(ctx, "in/a"), "out/a")).To(Succeed())
+			expectBytes("out/a", filled('a', size))
+		}
 	})
 
 	for kind, size := range map[string]int{"in one request": 10, "in parts": smallestPart + 10} {

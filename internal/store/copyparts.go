@@ -97,21 +97,24 @@ func (u *upload) finish(ctx context.Context) error {
 		return err
 	}
 	err := u.write(func(ifNoneMatch *string) error {
-		_, err := u.To.api.CompleteMultipartUpload(ctx, &awss3.CompleteMultipartUploadInput{
+		out, err := u.To.api.CompleteMultipartUpload(ctx, &awss3.CompleteMultipartUploadInput{
 			Bucket: &u.To.cfg.Bucket, Key: &u.target, UploadId: &u.id, IfNoneMatch: ifNoneMatch,
 			MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 		}, u.To.patiently)
+		if err == nil {
+			u.made(out.ETag)
+		}
 		return err
 	})
 	return u.blame(ctx, u.source, err)
 }
 
 func (u *upload) copyPart(ctx context.Context, number int32, first, length int64) (types.CompletedPart, error) {
-	out, err := u.To.api.UploadPartCopy(ctx, &awss3.UploadPartCopyInput{
+	out, err := ifUnchanged(ctx, u.Copier, u.source, u.To.api.UploadPartCopy, &awss3.UploadPartCopyInput{
 		Bucket: &u.To.cfg.Bucket, Key: &u.target, UploadId: &u.id, PartNumber: &number,
 		CopySource: u.sourceName(u.source), CopySourceIfMatch: optional(u.source.ETag), ExpectedSourceBucketOwner: optional(u.From.cfg.ExpectedOwner),
 		CopySourceRange: new(fmt.Sprintf("bytes=%d-%d", first, first+length-1)),
-	}, u.To.patiently)
+	})
 	if err != nil {
 		return types.CompletedPart{}, u.To.explain(err)
 	}
