@@ -69,9 +69,7 @@ func (r *reporter) normal(object client.Object, reason, message string) {
 }
 
 func (r *reporter) warning(object client.Object, reason string, err error) {
-	p := problem.From(err, reason)
-	p.Reason = reason
-	r.send(object, corev1.EventTypeWarning, p)
+	r.send(object, corev1.EventTypeWarning, problem.From(err, reason))
 }
 
 func (r *reporter) send(object client.Object, eventType string, p problem.Problem) {

@@ -3,7 +3,6 @@
 package problem
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -50,13 +49,13 @@ func (p Problem) Error() string {
 	return p.Cause + "; " + p.Fix
 }
 
-// From returns err as a Problem. If err wraps one, that gives the fix, and the reason if it has one.
+// From returns err as a Problem with the given reason. If err wraps one, that gives the fix.
 func From(err error, reason string) Problem {
 	p, _ := errors.AsType[Problem](err)
 	cause, endsInFix := strings.CutSuffix(err.Error(), "; "+p.Fix)
 	if !endsInFix {
 		p.Fix, p.Concerns = "", ""
 	}
-	p.Reason, p.Cause = cmp.Or(p.Reason, reason), cause
+	p.Reason, p.Cause = reason, cause
 	return p
 }

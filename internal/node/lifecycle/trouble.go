@@ -26,7 +26,7 @@ func (m *Mount) sentence(predicate string) string {
 // startTrouble puts words before the cause of an engine's failure to start, and keeps its fix.
 func startTrouble(reason, words string, err error) problem.Problem {
 	p := problem.From(err, reason)
-	p.Reason, p.Cause = reason, words+": "+p.Cause
+	p.Cause = words + ": " + p.Cause
 	return p
 }
 
