@@ -35,13 +35,6 @@ func onPut(proxy *testenv.Proxy, fault testenv.Interceptor) {
 	})
 }
 
-func refuseUploads(proxy *testenv.Proxy, status int, code string) {
-	onPut(proxy, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		testenv.WriteS3Error(w, status, code)
-	})
-}
-
 // trickle takes uploads at 1 MiB a second until fast is closed, and completes none before then.
 func trickle(proxy *testenv.Proxy, fast <-chan struct{}) {
 	onPut(proxy, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -138,7 +131,7 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 
 	It("tell of a file that is not stored although close succeeded", func() {
 		p := newPod(engine)
-		refuseUploads(behindProxy(p), http.StatusForbidden, "AccessDenied")
+		behindProxy(p).RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh(": > empty")
 		kind := map[v1alpha1.Engine]protocol.NoticeKind{mountpoint: protocol.UploadFailed, rclone: protocol.Refused}[engine]
@@ -164,7 +157,7 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 	// unsent leaves a file that rclone cannot store until the proxy is restored.
 	unsent := func(p *pod) *testenv.Proxy {
 		proxy := behindProxy(p)
-		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
+		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh("echo -n text > file")
 		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
@@ -188,7 +181,7 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 		proxy.Cut()
 		p.cause()
 		Consistently(p.ended, 2*time.Second).ShouldNot(BeClosed())
-		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
+		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		proxy.Restore()
 		p.mount()
@@ -246,7 +239,7 @@ var _ = describeEngines("Uploads", []v1alpha1.Engine{rclone}, func(engine v1alph
 	It("resume after a crash of the engine, and after a restart of the mounter", func() {
 		p := newPod(engine)
 		proxy := behindProxy(p)
-		refuseUploads(proxy, http.StatusForbidden, "AccessDenied")
+		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh("echo -n one > first")
 		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))

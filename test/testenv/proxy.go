@@ -72,9 +72,16 @@ func (p *Proxy) Slow(delay time.Duration) {
 
 // RefuseUploads answers each PUT and POST with 503, and passes the rest on.
 func (p *Proxy) RefuseUploads() {
+	p.RefuseUploadsWith(http.StatusServiceUnavailable, "ServiceUnavailable")
+}
+
+// RefuseUploadsWith is RefuseUploads with another error, such as 403 and "AccessDenied".
+func (p *Proxy) RefuseUploadsWith(status int, code string) {
 	p.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodPut || r.Method == http.MethodPost {
-			WriteS3Error(w, http.StatusServiceUnavailable, "ServiceUnavailable")
+			// An answer in mid-body would reach the client as a broken connection.
+			_, _ = io.Copy(io.Discard, r.Body)
+			WriteS3Error(w, status, code)
 			return
 		}
 		next.ServeHTTP(w, r)

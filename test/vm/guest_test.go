@@ -3,7 +3,6 @@ package vm
 import (
 	"encoding/base64"
 	"fmt"
-	"net/http"
 	"os"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
-	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
 // tryGuest runs a shell script as root in the guest.
@@ -87,14 +85,6 @@ func expectWrites(pod *corev1.Pod, dir string, volume *framework.Volume, prefix 
 func expectEvent(pod *corev1.Pod, pattern string) {
 	GinkgoHelper()
 	Eventually(f.EventText).WithArguments(pod).Should(MatchRegexp(pattern))
-}
-
-func refuseUploads(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	if r.Method == http.MethodPut && !strings.HasSuffix(r.URL.Path, "/") {
-		testenv.WriteS3Error(w, http.StatusForbidden, "AccessDenied")
-		return
-	}
-	next.ServeHTTP(w, r)
 }
 
 // denials returns SELinux's records in the audit log, which outlives a reboot.

@@ -102,7 +102,7 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		volume := f.NewVolume(framework.WithEndpoint(proxy.URL), framework.WithAttribute("mountpointContainerResourcesLimitsMemory", "256Mi"))
 		pod := startPod("starved", volume)
 		if framework.Engine() == v1alpha1.EngineRclone {
-			proxy.Intercept(refuseUploads)
+			proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		}
 		f.Sh(pod, "echo kept >/data/before")
 		mounter := pidOf(f.MountPodOf(pod), "mountpoint-operator mounte[r]")
@@ -203,7 +203,7 @@ var _ = Describe("On a hardened node", Ordered, ContinueOnFailure, func() {
 		proxy := f.StartProxy()
 		volume := f.NewVolume(framework.WithEndpoint(proxy.URL))
 		pod := startPod("refused", volume)
-		proxy.Intercept(refuseUploads)
+		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		f.Sh(pod, "echo kept >/data/file")
 		restarts := pluginRestarts()
 
