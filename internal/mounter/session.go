@@ -32,6 +32,7 @@ type session struct {
 	// asked is the latest unanswered Ask, and asking is held while one is being answered.
 	asked  atomic.Uint64
 	asking chan struct{}
+	pause  pause
 	// closers are run when the engine is gone.
 	closers []func() error
 }
@@ -97,6 +98,7 @@ func (s *session) finish(exit protocol.Exit) {
 	left, err := leftovers(s.engineConfig())
 	s.reporter.edit(s, func(state *protocol.State) {
 		state.Phase, state.Exit = protocol.Exited, &exit
+		state.Paused = false
 		state.Uploads = updated(state.Uploads, left, err, state.Uploads.Asked)
 	})
 	s.config.Log.Info("The engine is not running", "connection", s.mount.Connection, "cause", exit.Cause)
@@ -131,6 +133,7 @@ func (s *session) running() bool {
 func (s *session) engineConfig() engine.Config {
 	config := s.config.forEngine()
 	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, s.reporter.notify
+	config.TakesOver = s.mount.TakesOver
 	return config
 }
 

@@ -57,34 +57,37 @@ func (c *cluster) Tell(news lifecycle.News) {
 func (c *cluster) Count(counter lifecycle.Counter) { c.plugin.metrics.counters[counter].Inc() }
 
 // Fate reads the pod's status, which lags by a second or so.
-func (c *cluster) Fate(name string, since time.Time) string {
-	fate := fmt.Sprintf("the container of mount pod %s ended", name)
+func (c *cluster) Fate(name string, since time.Time) protocol.Exit {
+	fate := protocol.Exit{Cause: fmt.Sprintf("the container of mount pod %s ended", name)}
 	_ = wait.PollUntilContextTimeout(c.ctx, 250*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
 		var pod corev1.Pod
 		err := c.plugin.api.client.Get(ctx, client.ObjectKey{Namespace: c.plugin.MountNamespace, Name: name}, &pod)
 		if apierrors.IsNotFound(err) {
-			fate = fmt.Sprintf("mount pod %s was deleted", name)
+			fate.Cause = fmt.Sprintf("mount pod %s was deleted", name)
 			return true, nil
 		}
-		text, known := fateOf(&pod, since)
+		exit, known := fateOf(&pod, since)
 		if known {
-			fate = text
+			fate = exit
 		}
 		return known, nil
 	})
 	return fate
 }
 
-func fateOf(pod *corev1.Pod, since time.Time) (string, bool) {
+func fateOf(pod *corev1.Pod, since time.Time) (protocol.Exit, bool) {
 	if pod.Status.Reason == "Evicted" {
-		return fmt.Sprintf("mount pod %s was evicted: %s", pod.Name, pod.Status.Message), true
+		return protocol.Exit{Cause: fmt.Sprintf("mount pod %s was evicted: %s", pod.Name, pod.Status.Message)}, true
 	}
 	for _, container := range pod.Status.ContainerStatuses {
 		for _, end := range []*corev1.ContainerStateTerminated{container.State.Terminated, container.LastTerminationState.Terminated} {
 			if end != nil && !end.FinishedAt.Time.Before(since.Truncate(time.Second)) {
-				return fmt.Sprintf("the container of mount pod %s ended with exit code %d (%s)", pod.Name, end.ExitCode, end.Reason), true
+				return protocol.Exit{
+					Cause:       fmt.Sprintf("the container of mount pod %s ended with exit code %d (%s)", pod.Name, end.ExitCode, end.Reason),
+					OutOfMemory: end.Reason == protocol.OOMKilled,
+				}, true
 			}
 		}
 	}
-	return "", false
+	return protocol.Exit{}, false
 }

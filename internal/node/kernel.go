@@ -22,6 +22,8 @@ type kernel struct {
 	// emptyDirs is nil unless there is a connection that takes writes. keep makes it.
 	emptyDirs atomic.Pointer[emptydirs.Keeper]
 	keep      func() *emptydirs.Keeper
+	// staged waits for Commit.
+	staged atomic.Pointer[handover.Staged]
 }
 
 func (k *kernel) keepDirs() {
@@ -49,6 +51,7 @@ func (k *kernel) Mount(source handover.Source, readOnly bool) (*os.File, uint64,
 func (k *kernel) Abort(source handover.Source) error { return fuse.Abort(k.dir(source)) }
 
 func (k *kernel) Forget() error {
+	k.staged.Swap(nil).Discard()
 	if keeper := k.emptyDirs.Swap(nil); keeper != nil {
 		return keeper.Close()
 	}
@@ -89,12 +92,37 @@ func (k *kernel) FreeSubPaths(pod types.UID, volumeName string) error {
 	return err
 }
 
-func (k *kernel) Sweep(plan handover.Plan, since time.Time) (lifecycle.SweepResult, error) {
+// prepare completes a plan, and reads the mount tables for it.
+func (k *kernel) prepare(plan *handover.Plan, since time.Time) (*handover.Snapshot, error) {
 	k.followDirs(plan.Current)
 	plan.Dir, plan.DirOf = k.dir(plan.Current), k.plugin.mounts.dirOf
 	snapshot, err := k.plugin.host.Scan(since)
 	if err != nil {
-		return lifecycle.SweepResult{}, fmt.Errorf("reading the node's mount tables: %w", err)
+		return nil, fmt.Errorf("reading the node's mount tables: %w", err)
+	}
+	return snapshot, nil
+}
+
+func (k *kernel) Stage(plan handover.Plan, since time.Time) error {
+	snapshot, err := k.prepare(&plan, since)
+	if err == nil {
+		k.staged.Swap(k.plugin.host.Stage(snapshot, plan)).Discard()
+	}
+	return err
+}
+
+func (k *kernel) Commit(source handover.Source) {
+	if staged := k.staged.Swap(nil); staged != nil && staged.Source == source {
+		staged.Commit()
+	} else {
+		staged.Discard()
+	}
+}
+
+func (k *kernel) Sweep(plan handover.Plan, since time.Time) (lifecycle.SweepResult, error) {
+	snapshot, err := k.prepare(&plan, since)
+	if err != nil {
+		return lifecycle.SweepResult{}, err
 	}
 	outcomes := k.plugin.host.Sweep(snapshot, plan)
 	if err := fuse.Probe(plan.Dir); err != nil {

@@ -4,6 +4,7 @@
 package protocol
 
 import (
+	"strings"
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -11,6 +12,9 @@ import (
 
 // Version is sent in every message. A peer refuses a version that it does not speak.
 const Version = 1
+
+// MaxPause is how long workloads wait for a plugin that does not end a Pause.
+const MaxPause = time.Minute
 
 // Request goes from the plugin to the mounter. Beside Version, one field is set.
 type Request struct {
@@ -21,6 +25,10 @@ type Request struct {
 	Credentials *Credentials `json:"credentials,omitempty"`
 	// Ask makes the mounter read its Uploads now and send a State that echoes this number.
 	Ask uint64 `json:"ask,omitempty"`
+	// Pause makes the engine forget what it has read of the store, and keeps every caller waiting until
+	// Resume, or for MaxPause. An older mounter ignores both.
+	Pause  bool `json:"pause,omitempty"`
+	Resume bool `json:"resume,omitempty"`
 	// Release ends the engine at once and makes the mounter exit 0, whatever is unsent. The plugin
 	// sends it only when nothing is pending, or when an admin has given the files up.
 	Release bool `json:"release,omitempty"`
@@ -34,6 +42,8 @@ type Mount struct {
 	Connection  string               `json:"connection"`
 	Source      v1alpha1.MountSource `json:"source"`
 	Credentials Credentials          `json:"credentials"`
+	// TakesOver announces a Pause.
+	TakesOver bool `json:"takesOver,omitempty"`
 }
 
 // Credentials are how an engine reaches and signs in to the store.
@@ -102,6 +112,8 @@ const (
 type State struct {
 	Connection string `json:"connection,omitempty"`
 	Phase      Phase  `json:"phase"`
+	// Paused is true while a Pause is in force.
+	Paused bool `json:"paused,omitempty"`
 	// Exit is set in phase Exited.
 	Exit    *Exit   `json:"exit,omitempty"`
 	Uploads Uploads `json:"uploads,omitzero"`
@@ -115,13 +127,21 @@ type Exit struct {
 	// Fix is the end of Cause, which says what to do. An older mounter does not send it.
 	Fix       string   `json:"fix,omitempty"`
 	LastLines []string `json:"lastLines,omitempty"`
+	// OutOfMemory is true if the kernel killed the engine for lack of memory. Cause then ends in FixOutOfMemory.
+	OutOfMemory bool `json:"outOfMemory,omitempty"`
 }
 
-// The cause of an out-of-memory kill has OOMKilled in it, as in a pod's status. A mounter ends it with FixOutOfMemory.
+// SaysOutOfMemory is for a cause that comes without a field for that, as from an older mounter.
+func SaysOutOfMemory(cause string) bool { return strings.Contains(cause, OOMKilled) }
+
+// The cause of an out-of-memory kill has OOMKilled in it, as in a pod's status, since an older plugin looks for that.
 const (
 	OOMKilled      = "OOMKilled"
 	FixOutOfMemory = "raise the attribute mountpointContainerResourcesLimitsMemory, or the limit in spec.mountPods.resources"
 )
+
+// LingerAfter is how long after it was first seen closed a file counts as lingering. It is well above the write-back delay.
+const LingerAfter = 3 * time.Second
 
 // Uploads describes data on its way to the store. It is read when the plugin asks, and when the engine ends.
 type Uploads struct {

@@ -26,6 +26,7 @@ func (r Report) sanitized() Report {
 		state.Uploads.Unknown = printable(state.Uploads.Unknown, maxSentence)
 		if exit := state.Exit; exit != nil {
 			state.Exit = &Exit{Cause: printable(exit.Cause, maxSentence), Fix: printable(exit.Fix, maxSentence), LastLines: printableLines(exit.LastLines)}
+			state.Exit.OutOfMemory = exit.OutOfMemory || SaysOutOfMemory(exit.Cause)
 		}
 		r.State = &state
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -95,6 +96,29 @@ var _ = Describe("A live mount", func() {
 		f.Sh(logger, "touch /tmp/stop")
 		f.WaitForEvent(logger, names.ReasonMountMoved)
 		Expect(f.S3.Get(volume.Bucket, "log")).To(BeEquivalentTo(f.Sh(logger, "cat /tmp/log")))
+	})
+
+	It("loses no append of pods that write without a pause, with or without a subPath", framework.RcloneOnly, func() {
+		volume := f.NewVolume()
+		// A new log begins every eight lines, so that the queue is never empty and no file lingers.
+		script := framework.Shell(`until [ -e /tmp/stop ]; do i=$((i+1)); echo $i >>/data/log-$((i/8)) && echo $i >>/tmp/log || touch /tmp/failed; sleep 0.1; done; touch /tmp/done; exec workload idle`)
+		loggers := map[string]*corev1.Pod{
+			"":     f.StartPod("logger", framework.OnNode(f.Node1), framework.Mount(volume), framework.NonRoot(), framework.Once(), script),
+			"sub/": f.StartPod("sub", framework.OnNode(f.Node1), framework.MountAt(volume, corev1.VolumeMount{MountPath: framework.DataDir, SubPath: "sub"}), framework.NonRoot(), framework.Once(), script),
+		}
+		old := f.MountPodOf(loggers[""])
+		f.EditCluster(upgradeLive)
+		Eventually(f.Gone).WithArguments(old).Should(BeTrue())
+		for prefix, logger := range loggers {
+			written := f.Sh(logger, "touch /tmp/stop; until [ -e /tmp/done ]; do sleep 0.1; done; test ! -e /tmp/failed && cat /tmp/log")
+			Eventually(func() (all string) {
+				for i := range strings.Count(written, "\n")/8 + 1 {
+					content, _ := f.S3.Get(volume.Bucket, fmt.Sprint(prefix, "log-", i))
+					all += string(content)
+				}
+				return all
+			}).Should(Equal(written))
+		}
 	})
 
 	It("is not upgraded on a kernel that cannot mount beneath, and a condition says so", framework.Long, func() {

@@ -30,6 +30,7 @@ type pod struct {
 	bucket      string
 	source      v1alpha1.MountSource
 	credentials protocol.Credentials
+	takesOver   bool
 	// dir is the latest mount.
 	dir string
 	log *gbytes.Buffer
@@ -141,7 +142,7 @@ func (p *pod) tryMount() protocol.State {
 	fuse := os.NewFile(uintptr(fd), "/dev/fuse")
 	begun := time.Now()
 	Expect(p.conn.SendRequest(protocol.Request{Mount: &protocol.Mount{
-		Key: "key", Connection: connection, Source: p.source, Credentials: p.credentials,
+		Key: "key", Connection: connection, Source: p.source, Credentials: p.credentials, TakesOver: p.takesOver,
 	}}, fuse)).To(Succeed())
 	Expect(fuse.Close()).To(Succeed())
 	Eventually(p.state).WithPolling(2 * time.Millisecond).Should(

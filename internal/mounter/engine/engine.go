@@ -42,6 +42,8 @@ type Config struct {
 	// CABundle is a file of all the roots to trust, or empty for the system's.
 	CABundle  string
 	UserAgent string
+	// TakesOver is true if the engine is to replace one that lives, and will be paused for that.
+	TakesOver bool
 	// Guarded reads the store guard's counters. It is nil when the guard is not in the path.
 	Guarded func() guard.Traffic
 	// Env is the engine's whole environment.
@@ -157,7 +159,7 @@ func (e *Engine) run(output io.Reader, started chan<- error) {
 	_ = e.cmd.Wait()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.exit = protocol.Exit{Cause: e.describeEnd(oomKills() > oomKillsBefore), LastLines: slices.Clone(e.lastLines)}
+	e.exit = e.describeEnd(oomKills() > oomKillsBefore)
 }
 
 // readOutput keeps only the start of an overlong line.

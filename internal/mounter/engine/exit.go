@@ -15,17 +15,20 @@ import (
 
 const usageExitCode = 2
 
-func (e *Engine) describeEnd(oomKilled bool) string {
+func (e *Engine) describeEnd(oomKilled bool) protocol.Exit {
+	exit := protocol.Exit{LastLines: slices.Clone(e.lastLines)}
 	status, _ := e.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	switch {
 	case status.Signaled() && e.killedFor != "":
-		return e.Program + " " + e.killedFor
+		exit.Cause = e.Program + " " + e.killedFor
 	case status.Signal() == syscall.SIGKILL && oomKilled:
-		return e.Program + " ran out of memory (OOMKilled); " + protocol.FixOutOfMemory
+		exit.Cause, exit.OutOfMemory = e.Program+" ran out of memory (OOMKilled); "+protocol.FixOutOfMemory, true
 	case status.Signaled():
-		return fmt.Sprintf("%s was killed by %s (exit code %d)", e.Program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
+		exit.Cause = fmt.Sprintf("%s was killed by %s (exit code %d)", e.Program, unix.SignalName(status.Signal()), 128+int(status.Signal()))
+	default:
+		exit.Cause = fmt.Sprintf("%s exited with exit code %d", e.Program, status.ExitStatus())
 	}
-	return fmt.Sprintf("%s exited with exit code %d", e.Program, status.ExitStatus())
+	return exit
 }
 
 // Complaint returns the engine's own reason for a failed start, or "" if it gave none.

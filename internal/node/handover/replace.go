@@ -39,7 +39,16 @@ func (s *sweep) replace(ns *namespace, place *Mount) error {
 	if err != nil {
 		return err
 	}
+	swap := func() error { return s.putInPlace(ns, place, tree, nested) }
+	if s.staged != nil {
+		s.staged.add(tree, swap)
+		return nil
+	}
 	defer closeFD(tree)
+	return swap()
+}
+
+func (s *sweep) putInPlace(ns *namespace, place *Mount, tree int, nested []Nested) error {
 	return s.at(ns, place, func(t *thread, fd int, now *Mount) error {
 		if ns != nil && slices.ContainsFunc(nestedIn(now), func(n Nested) bool { return !hasPath(nested, n.Path) }) {
 			return errChanged

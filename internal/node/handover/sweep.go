@@ -49,12 +49,18 @@ type sweep struct {
 	Plan
 	host     *Host
 	snapshot *Snapshot
+	// staged takes the replacements, if they are not to be put in place yet.
+	staged *Staged
 }
 
 // Sweep replaces the earlier connections that snapshot shows. Containers start meanwhile, so
 // callers sweep again until a new snapshot gives no outcome.
 func (h *Host) Sweep(snapshot *Snapshot, plan Plan) []Outcome {
-	s := &sweep{Plan: plan, host: h, snapshot: snapshot}
+	return (&sweep{Plan: plan, host: h, snapshot: snapshot}).run()
+}
+
+func (s *sweep) run() []Outcome {
+	snapshot, plan := s.snapshot, s.Plan
 	var (
 		outcomes []Outcome
 		lock     sync.Mutex

@@ -176,7 +176,8 @@ type lookUpFate struct{ news handedOver }
 
 func (a lookUpFate) perform(l *Loop) Event {
 	l.Apart(func() Event {
-		a.news.cause.Text = l.Cluster.Fate(a.news.cause.Pod, a.news.cause.Since)
+		fate := l.Cluster.Fate(a.news.cause.Pod, a.news.cause.Since)
+		a.news.cause.Text, a.news.cause.OutOfMemory = fate.Cause, fate.OutOfMemory
 		return a.news
 	})
 	return nil

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,6 +61,10 @@ type connection struct {
 	probing, probed time.Time
 	// hungUp is when a probe found that the connection had ended.
 	hungUp time.Time
+
+	crossing crossing
+	// resumed is when its mounter was last told to end a pause.
+	resumed time.Time
 
 	sweeping bool
 	// checkingUse is true while the node is searched for open files. nextUseCheck paces that.
@@ -212,6 +215,6 @@ func (d *decision) forget(c *connection) {
 func (d *decision) noteFailure(exit protocol.Exit) {
 	d.lastFailure = &v1alpha1.EngineFailure{
 		Time: metav1.NewTime(d.now).Rfc3339Copy(), Cause: cmp.Or(exit.Cause, "the mount pod's container ended"), LastLines: exit.LastLines,
-		OutOfMemory: strings.Contains(exit.Cause, protocol.OOMKilled),
+		OutOfMemory: exit.OutOfMemory,
 	}
 }

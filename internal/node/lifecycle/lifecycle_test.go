@@ -121,6 +121,50 @@ var _ = Describe("Files that wait on a mount pod's disk", func() {
 	)
 })
 
+var _ = Describe("A file that is closed between a move's last look at the queue and its swap", func() {
+	var (
+		s   *sim
+		w   *simWorkload
+		old *simPod
+	)
+	BeforeEach(func() {
+		s, w, old = serving(v1alpha1.EngineRclone)
+		old.delete()
+		for s.loop.mount.current().pod == old.uid() {
+			s.run(time.Millisecond)
+		}
+		w.appendLine()
+		Expect(old.queued).To(Equal([]int{1}))
+		s.run(100 * time.Millisecond)
+		Expect(w.conn.pod).NotTo(BeIdenticalTo(old))
+	})
+
+	DescribeTable("is stored before the new engine serves", func(fault func()) {
+		fault()
+		for range 50 {
+			s.run(200 * time.Millisecond)
+			w.appendLine()
+		}
+		Expect(len(s.closed)).To(BeNumerically(">", 10))
+		s.expectAllGone()
+		s.expectWhole()
+	},
+		Entry("with no fault", func() {}),
+		Entry("if the plugin restarts", func() { s.startPlugin() }),
+		Entry("if the old engine dies", func() { old.endEngine("it was killed") }),
+		Entry("if the new engine dies", func() { w.conn.pod.endEngine("it was killed") }),
+	)
+
+	It("keeps the workloads waiting for a minute at most, and they are told", func() {
+		s.storeDown = true
+		s.run(protocol.MaxPause - time.Second)
+		Expect(w.conn.answers()).To(BeFalse())
+		Expect(s.news).To(ContainElement(HaveField("Problem.Cause", MatchRegexp("keeps its callers waiting.*: log$"))))
+		s.run(2 * time.Second)
+		Expect(w.conn.answers()).To(BeTrue())
+	})
+})
+
 var _ = Describe("A mount", func() {
 	It("reports no loss for an engine that died with nothing to send", func() {
 		s, _, pod := serving(v1alpha1.EngineRclone)
@@ -163,7 +207,7 @@ var _ = Describe("A mount", func() {
 			HaveField("Problem.Fix", protocol.FixOutOfMemory), HaveField("Problem.Cause", Not(ContainSubstring("raise"))))))
 		Expect(s.object.Status.LastFailure.OutOfMemory).To(BeTrue())
 	},
-		Entry("of the engine", func(p *simPod) { p.endEngine("OOMKilled; " + protocol.FixOutOfMemory) }),
+		Entry("of the engine", func(p *simPod) { p.endEngine("it was killed; " + protocol.FixOutOfMemory) }),
 		Entry("of its whole container", (*simPod).crash),
 	)
 

@@ -19,7 +19,7 @@ const (
 // successor returns the assigned pod if it can take over from the live engine, and otherwise nil.
 func (d *decision) successor() *pod {
 	p := d.assigned()
-	if !p.reachable() || p.uid == d.current().pod || p.holdsFiles() || d.tearingDown() {
+	if !p.reachable() || p.uid == d.current().pod || p.holdsFiles() || d.tearingDown() || d.current().crossing.from != "" {
 		return nil
 	}
 	if c := d.liveOn(p); c != nil && !c.is(connStarting) {
@@ -28,10 +28,8 @@ func (d *decision) successor() *pod {
 	return p
 }
 
-// move hands the workloads over to the successor. The next engine does not see the files in the
-// old one's queue, so a workload that opened one again would start from an older version, and one
-// of the two uploads would be lost. The queue is therefore read before the new engine starts, and
-// again before it takes over.
+// move hands the workloads over to the successor. They will wait for the old engine's queue (see
+// crossing), so that is read before the new engine starts, and again before it takes over.
 func (d *decision) move() {
 	from, to, next := d.pods[d.current().pod], d.successor(), d.starting()
 	switch {
@@ -48,7 +46,7 @@ func (d *decision) move() {
 	case d.settled(from, next.ready):
 		d.promote(next)
 	case from.survey.answers(next.ready) || d.await(next.ready.Add(recheckTimeout)):
-		// End the new engine and try later. If it waited, its cached listings would miss the old engine's uploads.
+		// End the new engine and try later. The wait can be long.
 		d.dropStarting()
 		d.starts.notBefore = d.now.Add(time.Second)
 		d.wakeAt(d.starts.notBefore)

@@ -52,6 +52,8 @@ type connectionRecord struct {
 	Started time.Time       `json:"started"`
 	Dead    bool            `json:"dead,omitempty"`
 	Cause   string          `json:"cause,omitempty"`
+	// CrossingFrom is the pod whose queue the workloads must wait for.
+	CrossingFrom types.UID `json:"crossingFrom,omitempty"`
 }
 
 type targetRecord struct {
@@ -81,7 +83,7 @@ func (m *Mount) record() ([]byte, error) {
 		Credentials: m.credentials, Nested: m.nested, Repairs: m.repairs, LastFailure: m.lastFailure, Losses: m.losses,
 	}
 	for _, c := range m.connections {
-		stored := connectionRecord{c.source, c.device, c.pod, c.podName, c.started, c.state == connDead, c.cause}
+		stored := connectionRecord{c.source, c.device, c.pod, c.podName, c.started, c.state == connDead, c.cause, c.crossing.from}
 		switch {
 		case c.is(connServing, connDead):
 			r.Current = &stored
@@ -146,6 +148,7 @@ func (m *Mount) restoreConnection(r *connectionRecord, state connState) {
 	}
 	m.connections = append(m.connections, &connection{
 		state: state, source: r.Source, device: r.Device, pod: r.Pod, podName: r.PodName, started: r.Started, cause: r.Cause,
+		crossing: crossing{from: r.CrossingFrom},
 	})
 }
 

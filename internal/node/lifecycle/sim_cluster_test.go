@@ -216,6 +216,6 @@ func (c simCluster) Tell(news News) { c.news = append(c.news, news) }
 
 func (c simCluster) Count(counter Counter) { c.counts[counter]++ }
 
-func (simCluster) Fate(podName string, _ time.Time) string {
-	return "mount pod " + podName + " ended (OOMKilled)"
+func (simCluster) Fate(podName string, _ time.Time) protocol.Exit {
+	return protocol.Exit{Cause: "mount pod " + podName + " ended", OutOfMemory: true}
 }

@@ -29,7 +29,9 @@ func (c *simConn) end() {
 	}
 }
 
-func (c *simConn) answers() bool { return !c.dead && c.pod != nil && !c.pod.frozen }
+func (c *simConn) answers() bool {
+	return !c.dead && c.pod != nil && !c.pod.frozen && !c.pod.state.Paused
+}
 
 func (s *sim) conn(source handover.Source) *simConn {
 	for _, c := range s.conns {
@@ -116,6 +118,19 @@ func (k simKernel) Unbind(path string) error {
 }
 
 func (simKernel) FreeSubPaths(types.UID, string) error { return nil }
+
+func (k simKernel) Stage(plan handover.Plan, _ time.Time) error {
+	k.Probe(plan.Current)
+	return nil
+}
+
+func (k simKernel) Commit(source handover.Source) {
+	for _, w := range k.workloads {
+		if w.conn != nil && source.Replaces(w.conn.source) {
+			w.conn = k.conn(source)
+		}
+	}
+}
 
 func (k simKernel) Sweep(plan handover.Plan, _ time.Time) (result SweepResult, err error) {
 	if !k.Probe(plan.Current) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -31,6 +32,8 @@ type simPod struct {
 
 	conn   *simConn
 	frozen bool
+	// pauseEnds is when the mounter ends a pause by itself.
+	pauseEnds time.Time
 	// queued is the file as it waits on the disk to be uploaded, since queuedAt.
 	queued   []int
 	queuedAt time.Time
@@ -57,6 +60,9 @@ func (p *simPod) run() {
 		request := p.requests[0]
 		p.requests = p.requests[1:]
 		p.handle(request)
+	}
+	if p.state.Paused && s.now().After(p.pauseEnds) {
+		p.handle(protocol.Request{Resume: true})
 	}
 	if p.conn != nil && !p.frozen && !s.storeDown {
 		p.conn.uploading = false
@@ -93,6 +99,9 @@ func (p *simPod) handle(request protocol.Request) {
 			p.endEngine("cannot reach the store")
 		}
 		p.report()
+	case request.Resume, request.Pause && p.conn != nil:
+		p.state.Paused, p.pauseEnds = request.Pause, s.now().Add(protocol.MaxPause)
+		p.report()
 	case request.Ask != 0 && p.frozen && s.released:
 	case request.Ask != 0:
 		p.readUploads(request.Ask)
@@ -121,7 +130,8 @@ func (p *simPod) endEngine(cause string) {
 	}
 	p.sim.note("the engine in %s ends: %s", p.name, cause)
 	p.conn.dead, p.conn, p.frozen = true, nil, false
-	p.state.Phase, p.state.Exit = protocol.Exited, &protocol.Exit{Cause: cause}
+	p.state.Phase, p.state.Exit = protocol.Exited, &protocol.Exit{Cause: cause, OutOfMemory: strings.HasSuffix(cause, protocol.FixOutOfMemory)}
+	p.state.Paused = false
 	p.readUploads(p.state.Uploads.Asked)
 	p.report()
 }

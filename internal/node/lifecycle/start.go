@@ -149,6 +149,7 @@ func (d *decision) launch(p *pod, state connState) {
 	p.state, p.credentials = podInService, d.credentials
 	d.do(startEngine{source: c.source, readOnly: d.readOnly, session: p.session, pod: p.name, mount: protocol.Mount{
 		Key: d.name, Connection: c.source.String(), Source: d.source, Credentials: *d.credentials,
+		TakesOver: state == connStarting && d.toCrossFrom() != "",
 	}})
 }
 
@@ -213,6 +214,9 @@ func (d *decision) dropStarting() {
 // promote makes c the current connection. Its engine has taken over whatever its pod held.
 func (d *decision) promote(c *connection) {
 	old := d.current()
+	if from := d.toCrossFrom(); from != c.pod {
+		c.crossing.from = from
+	}
 	c.state = connServing
 	d.pods[c.pod].setLeftovers(protocol.Uploads{})
 	d.starts.failure, d.starts.failures = nil, 0

@@ -48,9 +48,10 @@ type handoverCause struct {
 	// Repair is false if that connection was still alive.
 	Repair bool `json:"repair,omitempty"`
 	// Text is empty if only the status of Pod, the mount pod that served it, can tell.
-	Text  string    `json:"text,omitempty"`
-	Pod   string    `json:"pod"`
-	Since time.Time `json:"since"`
+	Text        string    `json:"text,omitempty"`
+	Pod         string    `json:"pod"`
+	Since       time.Time `json:"since"`
+	OutOfMemory bool      `json:"outOfMemory,omitempty"`
 }
 
 // beginHandover notes why next replaces old, and has the sweeps start at once.
@@ -60,11 +61,13 @@ func (d *decision) beginHandover(old, next *connection) {
 		return
 	}
 	cause := &handoverCause{Repair: old.state == connDead, Text: old.cause, Pod: old.podName, Since: old.started}
+	cause.OutOfMemory = old.cause != "" && d.lastFailure != nil && d.lastFailure.OutOfMemory
 	if p := d.assigned(); p != nil && p.uid != old.pod && p.uid == next.pod && d.Object.Spec.MountPod.Cause != "" {
 		if cause.Text != "" {
 			cause.Text += ", and "
 		}
 		cause.Text += d.Object.Spec.MountPod.Cause
+		cause.OutOfMemory = cause.OutOfMemory || protocol.SaysOutOfMemory(d.Object.Spec.MountPod.Cause)
 	}
 	d.handover = cause
 }
@@ -94,7 +97,10 @@ func (d *decision) sweep() {
 	for _, t := range d.targets {
 		plan.Declared[t.workload.UID] = t.workload.NestedMounts
 	}
-	if !c.is(connServing) || !c.answered() || c.sweeping || len(d.targets)+len(plan.Live) == 0 {
+	if !c.is(connServing) {
+		return
+	}
+	if plan.Current = c.source; !d.cross(c, plan) || !c.answered() || c.sweeping || len(d.targets)+len(plan.Live) == 0 {
 		return
 	}
 	if c.source.Generation == 1 && d.sweeps.last.IsZero() && !d.sweeps.urgent {
@@ -108,7 +114,7 @@ func (d *decision) sweep() {
 	if !d.sweeps.urgent && d.sweeps.clean == c.source {
 		since = d.now.Add(-interval / 2) // Any recent snapshot will do.
 	}
-	plan.Current, c.sweeping, d.sweeps.urgent = c.source, true, false
+	c.sweeping, d.sweeps.urgent = true, false
 	d.do(sweep{plan, since})
 }
 
@@ -219,15 +225,13 @@ type handedOver struct {
 }
 
 func (e handedOver) apply(d *decision) {
-	// The mounter, the kubelet and the controller all name that kill by Kubernetes' word for it.
-	outOfMemory := strings.Contains(e.cause.Text, protocol.OOMKilled)
 	reason := names.ReasonMountRepaired
 	p := problem.New(reason, "was repaired: %s", e.cause.Text).WithFix(problem.User, "files that were open must be opened again")
 	switch {
 	case !e.cause.Repair:
 		reason = names.ReasonMountMoved
 		p = problem.New(reason, "was moved to mount pod %s: %s; files that were open finish on the old one", e.podName, e.cause.Text)
-	case outOfMemory:
+	case e.cause.OutOfMemory:
 		p = problem.New(names.ReasonEngineOutOfMemory, "%s; %s", strings.TrimSuffix(p.Cause, "; "+protocol.FixOutOfMemory), p.Fix).
 			WithFix(problem.Admin, protocol.FixOutOfMemory)
 	}
@@ -236,6 +240,6 @@ func (e handedOver) apply(d *decision) {
 	}
 	if e.cause.Repair && e.failure != nil && e.failure == d.lastFailure {
 		d.lastFailure = e.failure.DeepCopy()
-		d.lastFailure.Cause, d.lastFailure.OutOfMemory = e.cause.Text, outOfMemory
+		d.lastFailure.Cause, d.lastFailure.OutOfMemory = e.cause.Text, e.cause.OutOfMemory
 	}
 }

@@ -27,7 +27,7 @@ type World struct {
 	Apart func(work func() Event)
 }
 
-// Kernel is the node's mounts. Only Probe, InUse and Sweep may block.
+// Kernel is the node's mounts. Only Probe, InUse, Sweep, Stage and Commit may block.
 type Kernel interface {
 	// Mount makes a connection, and returns the descriptor for its engine and its device number.
 	Mount(source handover.Source, readOnly bool) (*os.File, uint64, error)
@@ -49,6 +49,9 @@ type Kernel interface {
 	// Sweep puts the plan's current connection in the place of earlier ones, going by mount tables
 	// that are no older than since. It fails if the engine died meanwhile, as it then proves nothing.
 	Sweep(plan handover.Plan, since time.Time) (SweepResult, error)
+	// Stage builds what Sweep would put in place. Commit puts it there, and needs no answer from the engine.
+	Stage(plan handover.Plan, since time.Time) error
+	Commit(source handover.Source)
 }
 
 // SweepResult is what a sweep has found.
@@ -76,7 +79,7 @@ type Cluster interface {
 	Tell(news News)
 	Count(counter Counter)
 	// Fate says why a mount pod's container has ended since the given time.
-	Fate(podName string, since time.Time) string
+	Fate(podName string, since time.Time) protocol.Exit
 }
 
 // News is an event on a workload.

@@ -10,17 +10,22 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // control calls rclone's remote control API on a Unix socket.
-type control struct{ client *http.Client }
+type control struct {
+	client *http.Client
+	// fs is rclone's name for the volume.
+	fs string
+}
 
-func newControl(socket string) *control {
-	return &control{client: &http.Client{Transport: &http.Transport{
+func socketClient(socket string) *http.Client {
+	return &http.Client{Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, "unix", socket)
 		},
-	}}}
+	}}
 }
 
 func (c *control) close() { c.client.CloseIdleConnections() }
@@ -64,6 +69,35 @@ func (c *control) refresh(ctx context.Context, dir string) error {
 	return err
 }
 
+// listIfStale lists a directory as a look-up in it would, or waits for a listing that is under way.
+func (c *control) listIfStale(ctx context.Context, dir string) error {
+	return c.refresh(ctx, path.Join(dir, "no such directory\x00"))
+}
+
+// mayBeStored is false only if the store says that it has no such object.
+func (c *control) mayBeStored(ctx context.Context, file string) bool {
+	reply, err := call[struct {
+		Item *struct{} `json:"item"`
+	}](ctx, c, "operations/stat", url.Values{"fs": {c.fs}, "remote": {file}, "opt": {`{"filesOnly": true}`}})
+	return err != nil || reply.Item != nil
+}
+
+// serveFiles starts a WebDAV server on a Unix socket, which shares the mount's files and cache.
+func (c *control) serveFiles(ctx context.Context, socket string) error {
+	_, err := call[struct{}](ctx, c, "serve/start", url.Values{"type": {"webdav"}, "fs": {c.fs}, "addr": {"unix://" + socket}})
+	return err
+}
+
+func (c *control) stopServingFiles(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, "serve/stopall", nil)
+	return err
+}
+
+func (c *control) endTrace(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, "options/set", url.Values{"main": {`{"LogLevel": "NOTICE"}`}})
+	return err
+}
+
 type queuedUpload struct {
 	Name string `json:"name"`
 	ID   int64  `json:"id"`
@@ -72,6 +106,8 @@ type queuedUpload struct {
 	Uploading bool    `json:"uploading"`
 }
 
+func (u queuedUpload) dueIn() time.Duration { return time.Duration(u.Expiry * float64(time.Second)) }
+
 func (c *control) queue(ctx context.Context) ([]queuedUpload, error) {
 	reply, err := call[struct {
 		Queue []queuedUpload `json:"queue"`
@@ -79,9 +115,9 @@ func (c *control) queue(ctx context.Context) ([]queuedUpload, error) {
 	return reply.Queue, err
 }
 
-func (c *control) retryIn(ctx context.Context, upload queuedUpload, seconds int) error {
+func (c *control) retryIn(ctx context.Context, id int64, wait time.Duration) error {
 	_, err := call[struct{}](ctx, c, "vfs/queue-set-expiry",
-		url.Values{"id": {strconv.FormatInt(upload.ID, 10)}, "expiry": {strconv.Itoa(seconds)}})
+		url.Values{"id": {strconv.FormatInt(id, 10)}, "expiry": {strconv.FormatFloat(wait.Seconds(), 'f', 3, 64)}})
 	return err
 }
 

@@ -3,6 +3,7 @@ package rclone
 import (
 	"bytes"
 	"encoding/json"
+	"strconv"
 	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
@@ -16,6 +17,22 @@ type logLine struct {
 	Object  string `json:"object"`
 }
 
+// follow acts on what rclone says that it does.
+func (r *rclone) follow(line logLine, ofNode bool) {
+	switch newName, renamed := strings.CutPrefix(line.Message, "vfs cache: renamed in cache to "); {
+	case ofNode && readsListing(line.Message):
+		r.listings.used(line.Object)
+	case strings.HasPrefix(line.Message, "vfs cache: queuing for upload"):
+		r.listings.queued(r.Lifetime(), line.Object)
+	case renamed:
+		if name, err := strconv.Unquote(strings.TrimSpace(newName)); err == nil {
+			r.listings.queued(r.Lifetime(), name)
+		}
+	case strings.HasPrefix(line.Message, "vfs cache: failed to download:"):
+		r.downloadFailed(line.Object, line.Message)
+	}
+}
+
 func (r *rclone) Read(raw []byte) string {
 	verbose := r.Volume.Options.Has("debug")
 	// Most lines trace a read or a write, and are not worth decoding.
@@ -27,9 +44,7 @@ func (r *rclone) Read(raw []byte) string {
 	if json.Unmarshal(raw, &line) != nil {
 		return string(raw)
 	}
-	if ofNode && readsListing(line.Message) {
-		r.listings.used(line.Object)
-	}
+	r.follow(line, ofNode)
 	if !verbose && (line.Level == "debug" || line.Level == "info") {
 		return ""
 	}
@@ -38,6 +53,8 @@ func (r *rclone) Read(raw []byte) string {
 		// The file is not lost yet, so this is not UploadFailed.
 		r.Tell(protocol.Refused, line.Object,
 			"a closed file is not stored yet, and rclone tries again while the mount lasts: "+engine.UploadFailure(line.Message))
+	case strings.HasPrefix(line.Message, "vfs cache: failed to open item") && strings.Contains(line.Message, "didn't Close file"):
+		r.Tell(protocol.UploadFailed, line.Object, "rclone has dropped a change to a file that it could not complete; check the object, and write the file again")
 	case strings.HasPrefix(line.Message, "symlinks not supported"):
 		r.Tell(protocol.Refused, line.Object, "a link was refused: S3 has no symbolic or hard links; copy the file")
 	case strings.HasPrefix(line.Message, "File.Remove file error") && engine.StoreRefusal(line.Message) != "":

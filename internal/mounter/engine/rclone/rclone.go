@@ -33,8 +33,8 @@ type rclone struct {
 }
 
 func newRclone(e *engine.Engine) engine.Dialect {
-	r := &rclone{Engine: e, control: newControl(filepath.Join(e.RunDir, "control"))}
-	r.listings = newListings(listingTTL(e.Volume), func(dirs []string) error { return r.control.expire(e.Lifetime(), dirs) })
+	r := &rclone{Engine: e, control: &control{client: socketClient(filepath.Join(e.RunDir, "control")), fs: remotePath(e.Volume)}}
+	r.listings = newListings(listingTTL(e.Volume), r.control)
 	return r
 }
 
@@ -125,11 +125,15 @@ func remote(config engine.Config) string {
 	return file.String()
 }
 
+func remotePath(v *volume.Volume) string { return remoteName + ":" + v.Bucket + "/" + v.Prefix }
+
+func needsTrace(v *volume.Volume) bool { return listingTTL(v) > 0 || v.Options.Has("debug") }
+
 func arguments(config engine.Config) []string {
 	v := config.Volume
 	args := []string{
 		"mount2", "--config=" + filepath.Join(config.RunDir, "rclone.conf"),
-		"--rc", "--rc-addr=unix://" + filepath.Join(config.RunDir, "control"),
+		"--rc", "--rc-no-auth", "--rc-addr=unix://" + filepath.Join(config.RunDir, "control"),
 		"--allow-non-empty", "--allow-other", "--user-agent=" + config.UserAgent,
 		// With 0, a failed upload would not be tried again. The wait also lets a program rename its
 		// temporary file first: an upload that a rename interrupts can leave the old name behind.
@@ -142,7 +146,7 @@ func arguments(config engine.Config) []string {
 		// See listings.
 		"--dir-cache-time=100000h", "--poll-interval=0", "--use-json-log",
 	}
-	if listingTTL(v) > 0 || v.Options.Has("debug") {
+	if needsTrace(v) || config.TakesOver {
 		args = append(args, "--log-level=DEBUG")
 	}
 	if v.ReadOnly {
@@ -160,7 +164,7 @@ func arguments(config engine.Config) []string {
 		}
 	}
 	args = append(append(args, accessArguments(v.Access)...), cacheArguments(config)...)
-	return append(args, "--", remoteName+":"+v.Bucket+"/"+v.Prefix, engine.FusePath)
+	return append(args, "--", remotePath(v), engine.FusePath)
 }
 
 func accessArguments(access volume.Access) []string {

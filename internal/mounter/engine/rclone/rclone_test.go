@@ -80,6 +80,17 @@ var _ = Describe("rclone's records", func() {
 		Expect(leftovers(r.Config)).Error().To(MatchError(And(ContainSubstring("symbolic links"), Not(ContainSubstring("private")))))
 	})
 
+	DescribeTable("get what was written past the recorded end of a changed file", func(before, after string) {
+		write("vfs", "log", "0123456789")
+		record := write("vfsMeta", "log", `{"Dirty": true, "Size": 6, "Fingerprint": "6,x", "Rs": `+before+`}`)
+		Expect(r.mendRecords()).To(Succeed())
+		Expect(os.ReadFile(record)).To(And(ContainSubstring(`"Size":10,"Rs":`+after), ContainSubstring(`"Fingerprint":"6,x"`)))
+	},
+		Entry(nil, `null`, `[{"Pos":6,"Size":4}]`),
+		Entry(nil, `[{"Pos":0,"Size":2},{"Pos":6,"Size":1}]`, `[{"Pos":0,"Size":2},{"Pos":6,"Size":4}]`),
+		Entry(nil, `[{"Pos":0,"Size":6},{"Pos":8,"Size":1}]`, `[{"Pos":0,"Size":10}]`),
+	)
+
 	It("are not mended for a file with a part missing, which is reported", func() {
 		Expect(os.Truncate(write("vfs", "partial", "start"), 64<<20)).To(Succeed())
 		record := write("vfsMeta", "partial", "")

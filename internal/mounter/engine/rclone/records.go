@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,9 @@ type record struct {
 	Size  int64
 	// Present are the parts that the file on disk holds.
 	Present []byteRange `json:"Rs"`
+	// These are only passed on.
+	ModTime, ATime time.Time
+	Fingerprint    string
 }
 
 type byteRange struct{ Pos, Size int64 }
@@ -33,7 +37,7 @@ type cachedFile struct {
 	// name is its path in the volume, or in the cache when the volume is not known.
 	name                 string
 	recordPath, dataPath string
-	dirty                bool
+	record               record
 	// torn is true when the record does not parse. rclone rewrites records in place.
 	torn bool
 }
@@ -52,7 +56,7 @@ func describePending(files map[string]bool) protocol.Uploads {
 func dirtyFiles(config engine.Config) (map[string]bool, error) {
 	files := map[string]bool{}
 	return files, walkRecords(config, func(file cachedFile) error {
-		if file.dirty || file.torn {
+		if file.record.Dirty || file.torn {
 			files[file.name] = true
 		}
 		return nil
@@ -78,7 +82,7 @@ func walkRecords(config engine.Config, visit func(cachedFile) error) error {
 			torn := json.Unmarshal(content, &record) != nil
 			inCache := strings.TrimPrefix(path, root+"/")
 			return visit(cachedFile{
-				name: nameInVolume(config, inCache), dirty: record.Dirty, torn: torn,
+				name: nameInVolume(config, inCache), record: record, torn: torn,
 				recordPath: path, dataPath: filepath.Join(cache, "vfs", inCache),
 			})
 		})
@@ -107,7 +111,7 @@ func nameInVolume(config engine.Config, inCache string) string {
 func (r *rclone) mendRecords() error {
 	return walkRecords(r.Config, func(file cachedFile) error {
 		if !file.torn {
-			return nil
+			return recordGrowth(file)
 		}
 		size, whole, err := measure(file.dataPath)
 		switch {
@@ -116,13 +120,39 @@ func (r *rclone) mendRecords() error {
 		case err != nil:
 			return err
 		case whole && r.Volume.Cache == nil:
-			content, err := json.Marshal(record{Dirty: true, Size: size, Present: []byteRange{{Size: size}}})
-			return errors.Join(err, os.WriteFile(file.recordPath, content, 0o600))
+			return file.save(record{Dirty: true, Size: size, Present: []byteRange{{Size: size}}})
 		case !r.Volume.ReadOnly:
 			r.Tell(protocol.UploadFailed, file.name, "a crash damaged rclone's record of a file, whose last changes may not be stored; check the object, and write the file again")
 		}
 		return nil
 	})
+}
+
+func (f cachedFile) save(r record) error {
+	content, err := json.Marshal(r)
+	return errors.Join(err, os.WriteFile(f.recordPath, content, 0o600))
+}
+
+// recordGrowth adds to a changed file's record what was written past its recorded end. rclone records
+// the first write, and the others only after the close. It would look for those in the store.
+func recordGrowth(file cachedFile) error {
+	r := file.record
+	if !r.Dirty {
+		return nil
+	}
+	info, err := os.Stat(file.dataPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil || info.Size() <= r.Size {
+		return err
+	}
+	// The parts are in order, and none may touch the next.
+	start := r.Size
+	if i := slices.IndexFunc(r.Present, func(part byteRange) bool { return part.Pos+part.Size >= r.Size }); i >= 0 {
+		start, r.Present = min(start, r.Present[i].Pos), r.Present[:i]
+	}
+	r.Size, r.Present = info.Size(), append(r.Present, byteRange{start, info.Size() - start})
+	return file.save(r)
 }
 
 // measure takes a file for whole if it has no hole, which could be a part that was never downloaded.

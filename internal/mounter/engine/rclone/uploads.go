@@ -10,11 +10,9 @@ import (
 
 const (
 	// rclone backs off for up to five minutes, and whoever asks about uploads waits for less.
-	maxRetrySeconds = 5
+	maxRetryWait = 5 * time.Second
 	// countedTries is how many tries of one file count as progress from their first byte.
 	countedTries = 3
-	// lingerAfter is well above the write-back delay.
-	lingerAfter = 3 * time.Second
 )
 
 func (r *rclone) Uploads(ctx context.Context) (protocol.Uploads, error) {
@@ -29,9 +27,9 @@ func (r *rclone) Uploads(ctx context.Context) (protocol.Uploads, error) {
 	}
 	for _, upload := range queue {
 		pending[upload.Name] = true
-		if !upload.Uploading && upload.Expiry > maxRetrySeconds {
-			// This fails if the upload has just started.
-			_ = r.control.retryIn(ctx, upload, maxRetrySeconds)
+		if !upload.Uploading && upload.dueIn() > maxRetryWait {
+			// This fails if the upload has left the queue.
+			_ = r.control.retryIn(ctx, upload.ID, maxRetryWait)
 		}
 	}
 	stats, err := r.control.stats(ctx)
@@ -69,7 +67,7 @@ func (m *transferMeter) lingering(queue []queuedUpload, now time.Time) (count in
 		}
 	}
 	for _, mark := range m.files {
-		if !mark.queued.IsZero() && now.Sub(mark.queued) > lingerAfter {
+		if !mark.queued.IsZero() && now.Sub(mark.queued) > protocol.LingerAfter {
 			count++
 		}
 	}
