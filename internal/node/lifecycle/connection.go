@@ -71,6 +71,8 @@ type connection struct {
 	checkingUse  bool
 	nextUseCheck time.Time
 	flush        flushWatch
+	// lastIdle is when the kernel last counted no request.
+	lastIdle time.Time
 }
 
 func (c *connection) is(states ...connState) bool {

@@ -14,7 +14,7 @@ import (
 const (
 	// pauseTimeout is how long the workloads stay with the old engine if the new one is not paused. An older mounter never does that.
 	pauseTimeout = protocol.MaxPause
-	// closeAllowance is how long a file that was being written at the swap has to reach the old queue.
+	// closeAllowance is how long a file that was being written at the swap has, once the old engine has answered, to reach the old queue.
 	closeAllowance = 250 * time.Millisecond
 )
 
@@ -28,9 +28,10 @@ type crossing struct {
 	from  types.UID
 	step  crossingStep
 	since time.Time
-	// seen is when the old queue was first read after the swap.
-	seen   time.Time
-	warned bool
+	// counted is when the old connection's requests were last counted. returned is when those from
+	// before the swap had been answered, and seen is when its queue was first read after that.
+	counted, returned, seen time.Time
+	warned                  bool
 }
 
 type crossingStep int
@@ -96,8 +97,10 @@ func (d *decision) sentClosedFiles(x *crossing) bool {
 		return true
 	}
 	if old := d.liveOn(from); old.retiring() {
-		s, closed := &from.survey, x.since.Add(closeAllowance)
-		verdict := s.uploadsSince(closed)
+		s, verdict := &from.survey, protocol.UploadsUnknown
+		if d.callersReturned(x, old) {
+			verdict = s.uploadsSince(x.returned.Add(closeAllowance))
+		}
 		if verdict == protocol.UploadsPending && x.seen.IsZero() {
 			x.seen = d.now
 		}
@@ -110,13 +113,28 @@ func (d *decision) sentClosedFiles(x *crossing) bool {
 	} else {
 		x.seen = time.Time{} // The next engine there knows nothing of what lingers.
 	}
-	if !x.warned && d.await(x.since.Add(settleTimeout)) {
+	if !x.warned && d.await(x.since.Add(2*settleTimeout)) {
 		x.warned = true
 		d.warn(problem.New(names.ReasonMoveDelayed,
 			"keeps its callers waiting until mount pod %s has stored its files, for at most %.0f s; if one of them is changed after that and before its upload, a change is lost%s",
 			from.name, protocol.MaxPause.Seconds(), d.fileList(from.survey.answer.Names)))
 	}
 	return false
+}
+
+// callersReturned waits for a moment at which the old engine has no request, since a caller that
+// waits for a listing there is yet to write. Open files can keep it busy for ever, so that has a limit.
+func (d *decision) callersReturned(x *crossing, old *connection) bool {
+	switch {
+	case !x.returned.IsZero():
+	case old.lastIdle.After(x.since) || d.await(x.since.Add(settleTimeout)):
+		x.returned = d.now
+	case d.await(x.counted.Add(quietPeriod)):
+		x.counted = d.now
+		d.await(x.counted.Add(quietPeriod))
+		d.do(countRequests{old.source, old.device})
+	}
+	return !x.returned.IsZero()
 }
 
 type stage struct {

@@ -191,7 +191,11 @@ type counted struct {
 }
 
 func (e counted) apply(d *decision) {
-	switch c := d.connection(e.source); {
+	c := d.connection(e.source)
+	if c != nil && e.quiet {
+		c.lastIdle = d.now
+	}
+	switch {
 	case c == nil:
 	case !e.quiet:
 		c.flush.quiet = time.Time{}

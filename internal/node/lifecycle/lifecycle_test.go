@@ -165,6 +165,23 @@ var _ = Describe("A file that is closed between a move's last look at the queue 
 	})
 })
 
+var _ = It("A move waits for a caller that the old engine has yet to answer, and for its file", func() {
+	s, w, old := serving(v1alpha1.EngineRclone)
+	slow := *w
+	slow.conn.listing = true
+	old.delete()
+	s.run(5 * time.Second)
+	Expect(w.conn.pod).NotTo(BeIdenticalTo(old))
+	slow.conn.listing = false
+	slow.appendLine()
+	for range 10 {
+		s.run(time.Second)
+		w.appendLine()
+	}
+	s.expectAllGone()
+	Expect(s.stored).To(And(Equal(s.closed), ContainElement(2)))
+})
+
 var _ = Describe("A mount", func() {
 	It("reports no loss for an engine that died with nothing to send", func() {
 		s, _, pod := serving(v1alpha1.EngineRclone)

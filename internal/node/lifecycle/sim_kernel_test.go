@@ -21,6 +21,8 @@ type simConn struct {
 	// uploading is true while the kernel waits for the engine to store a file that was closed at stuckSince.
 	uploading  bool
 	stuckSince time.Time
+	// listing is true while a caller waits for a listing.
+	listing bool
 }
 
 func (c *simConn) end() {
@@ -84,7 +86,7 @@ func (k simKernel) Waiting(device uint64) (int, error) {
 	switch c := k.device(device); {
 	case c.removed:
 		return 0, os.ErrNotExist
-	case !c.dead && c.uploading:
+	case !c.dead && (c.uploading || c.listing):
 		return 1, nil
 	}
 	return 0, nil
