@@ -91,7 +91,7 @@ test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, lo
 # In a mount namespace of its own, an interrupted run leaves no mount behind.
 .PHONY: test-engines
 test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, but no cluster.
-	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter='!compare' $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
+	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter="!compare$${LABELS:+ && ($$LABELS)}" $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
 
 .PHONY: test-vm
 test-vm: ## Run the suite whose node is an emulated machine with SELinux, audit, cgroup v2 and systemd.

@@ -43,7 +43,7 @@ func (p *probe) start(ctx context.Context) <-chan struct{} {
 	return p.done
 }
 
-func (s *session) openBucket(ctx context.Context) *store.Bucket {
+func (s *session) storeConfig(ctx context.Context) store.Config {
 	v := s.volume
 	cfg := store.ConfigOf(v)
 	cfg.Region, cfg.Identity = s.network.settings.bucketRegion, s.mount.Credentials.Description
@@ -52,7 +52,12 @@ func (s *session) openBucket(ctx context.Context) *store.Bucket {
 		// Only a region of the bucket's own partition, such as China's, redirects to it.
 		cfg.HomeRegion = s.signIn.nodeRegion(ctx)
 	}
-	if v.Anonymous {
+	return cfg
+}
+
+func (s *session) openBucket(ctx context.Context) *store.Bucket {
+	cfg := s.storeConfig(ctx)
+	if s.volume.Anonymous {
 		return store.New(cfg, s.network, aws.AnonymousCredentials{}, store.QuickRetryer())
 	}
 	return store.New(cfg, s.network, s.signIn, store.QuickRetryer())

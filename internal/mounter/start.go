@@ -1,6 +1,7 @@
 package mounter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -149,13 +150,15 @@ func (s *session) prepare(config *engine.Config) error {
 }
 
 func (s *session) startGuard() (*guard.Guard, error) {
-	endpoint, err := url.Parse(s.volume.Endpoint)
+	endpoint, err := url.Parse(cmp.Or(s.volume.Endpoint, "https://s3.amazonaws.com"))
 	if err != nil {
 		return nil, err
 	}
 	g, err := guard.Start(guard.Config{
-		Endpoint: endpoint,
-		Network:  s.network,
+		Endpoint:    endpoint,
+		Network:     s.network,
+		AllOfAmazon: s.volume.Endpoint == "",
+		Renames:     s.renames(),
 		Refused: func(operation guard.Operation) {
 			// mount-s3 logs a refused rename itself, with the file's name.
 			if operation == guard.Append {

@@ -41,11 +41,11 @@ func (k *kernel) followDirs(source handover.Source) {
 
 func (k *kernel) dir(source handover.Source) string { return k.plugin.dirs.connection(source) }
 
-func (k *kernel) Mount(source handover.Source, readOnly bool) (*os.File, uint64, error) {
+func (k *kernel) Mount(source handover.Source, readOnly, openToAll bool) (*os.File, uint64, error) {
 	if !readOnly {
 		k.keepDirs()
 	}
-	return fuse.Mount(source.String(), k.dir(source), readOnly)
+	return fuse.Mount(source.String(), k.dir(source), readOnly, openToAll)
 }
 
 func (k *kernel) Abort(source handover.Source) error { return fuse.Abort(k.dir(source)) }

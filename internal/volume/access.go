@@ -14,6 +14,16 @@ type Access struct {
 	AllowOther bool
 }
 
+// OpenToAll reports whether the kernel is to check no owner or mode. Where the modes let every uid do
+// everything, its checks would only refuse chmod, chown and utimes, since no workload is the owner.
+//
+// Without them Mountpoint passes every file for executable in access(2). So it takes renameByCopy too:
+// programs that rename a temporary file often set its mode first.
+func (v *Volume) OpenToAll() bool {
+	a := v.Access
+	return (Traits(v.Engine).ignoresChmod || v.RenameByCopy) && !v.ReadOnly && a.AllowOther && a.DirMode == 0o777 && a.FileMode&0o666 == 0o666
+}
+
 // access lets the workloads' fsGroup supply whatever the options do not set.
 func (p *parser) access() error {
 	a := Access{DirMode: 0o755, FileMode: 0o644}

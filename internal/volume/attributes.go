@@ -54,7 +54,7 @@ var knownAttributes = []string{
 	attributeCache, attributeCacheSizeLimit, attributeCacheMedium, attributeCacheClass, attributeCacheRequest,
 	attributeServiceAccount, attributeRequestsCPU, attributeRequestsMemory, attributeLimitsCPU, attributeLimitsMemory,
 	attributeHTTPSProxy, attributeNoProxy,
-	AttributeDefaultMountOptions,
+	AttributeDefaultMountOptions, AttributeRenameByCopy,
 }
 
 // AttributeNames lists the attributes that a volume can have.

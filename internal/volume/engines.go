@@ -32,6 +32,10 @@ type EngineTraits struct {
 	// honours lists the mount options that the engine translates, each as a name or as name=value.
 	// It is nil for the engine whose own options they are.
 	honours []string
+	// asksStoreToRename is true when the engine sends RenameObject, and has no other way to rename.
+	asksStoreToRename bool
+	// ignoresChmod is true when a chmod or chown succeeds without effect, and the engine answers access(2) by itself.
+	ignoresChmod bool
 	// refusesRoot is true when the options uid and gid cannot be 0.
 	refusesRoot bool
 	// check refuses a volume that the engine cannot mount for another reason. It may be nil.
@@ -40,8 +44,8 @@ type EngineTraits struct {
 
 // engines has the default first.
 var engines = []EngineTraits{
-	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, refusesRoot: true},
-	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, honours: rcloneOptions, check: checkRclone},
+	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, refusesRoot: true, asksStoreToRename: true},
+	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, ignoresChmod: true, honours: rcloneOptions, check: checkRclone},
 }
 
 // Engines returns every engine, the default first.

@@ -11,7 +11,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 )
 
-const maxKeyLength = 1024
+// MaxKeyLength is S3's limit, in bytes.
+const MaxKeyLength = 1024
 
 // location reads the bucket and the prefix.
 func (p *parser) location() error {
@@ -32,8 +33,8 @@ func (p *parser) location() error {
 		return fmt.Errorf("attribute %q %w", AttributeBucketName, err)
 	}
 	switch {
-	case len(prefix) >= maxKeyLength:
-		return fmt.Errorf("the prefix has %d bytes, and a whole key can have %d; shorten it", len(prefix), maxKeyLength)
+	case len(prefix) >= MaxKeyLength:
+		return fmt.Errorf("the prefix has %d bytes, and a whole key can have %d; shorten it", len(prefix), MaxKeyLength)
 	case strings.HasPrefix(prefix, "/"):
 		p.warn("prefix %q starts with a slash, which keys seldom do; did you mean %q?", prefix, strings.TrimLeft(prefix, "/"))
 	}
@@ -169,13 +170,13 @@ func (p *parser) storeGuard() error {
 	if err != nil {
 		return err
 	}
-	v.StoreGuard = wanted && Traits(v.Engine).NeedsGuard && !v.ReadOnly && !v.OnAWS()
+	v.StoreGuard = wanted && Traits(v.Engine).NeedsGuard && !v.ReadOnly && !v.OnAWS() || v.RenameByCopy
 	if v.StoreGuard && p.options.Has("bind") {
 		return fmt.Errorf(`mount option "bind" cannot work with the store guard, which the engine reaches on loopback; remove it, or set the attribute %s: "false"`, AttributeStoreGuard)
 	}
 	if v.StoreGuard && p.options.Has("incremental-upload") {
 		p.options.take("incremental-upload")
-		p.warn(`mount option "incremental-upload" is ignored, as stores other than AWS's can lose appended data: files are uploaded whole and cannot be appended to; remove it, or use the attribute engine: rclone`)
+		p.warn(`mount option "incremental-upload" is ignored, as stores other than AWS's can lose appended data: files are uploaded whole and cannot be appended to; remove it, or use the attribute engine: s3fs`)
 	}
 	return nil
 }
@@ -186,10 +187,12 @@ func (v *Volume) OnAWS() bool {
 		return true
 	}
 	u, err := url.Parse(v.Endpoint)
-	if err != nil {
-		return false
-	}
-	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	return err == nil && IsAmazonS3(u.Hostname())
+}
+
+// IsAmazonS3 reports whether a host name is one of Amazon S3's.
+func IsAmazonS3(host string) bool {
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
 	labels := strings.Split(host, ".")
 	inDomain := slices.ContainsFunc([]string{".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws"},
 		func(domain string) bool { return strings.HasSuffix(host, domain) })

@@ -28,6 +28,8 @@ type Volume struct {
 	PathStyle bool
 	// StoreGuard is true when the engine's requests must pass through the store guard.
 	StoreGuard bool
+	// RenameByCopy is true when the store guard carries out the engine's renames.
+	RenameByCopy bool
 	// HTTPSProxy and NoProxy replace the cluster's proxy settings when they are set.
 	HTTPSProxy string
 	NoProxy    string
@@ -65,7 +67,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 	for _, step := range []func() error{
 		p.readAttributes, p.readOptions, p.checkInline, p.checkConflicts,
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
-		p.housekeeping, p.storeGuard, p.checkEngine,
+		p.housekeeping, p.renameByCopy, p.storeGuard, p.checkEngine,
 	} {
 		if err := step(); err != nil {
 			// A step's error gives the cause, a semicolon and the fix.

@@ -22,7 +22,9 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // pod is a mounter, and the node plugin's side of its socket. Its volume has a new bucket.
@@ -133,18 +135,16 @@ func (p *pod) tryMount() protocol.State {
 	connection := fmt.Sprint("mount-", p.counter)
 	p.dir = filepath.Join(p.root, connection)
 	Expect(os.Mkdir(p.dir, 0o755)).To(Succeed())
-	fd, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	parsed, invalid := volume.Parse(p.source)
+	device, _, err := fuse.Mount(connection, p.dir, false, invalid == nil && parsed.OpenToAll())
 	Expect(err).NotTo(HaveOccurred())
-	Expect(unix.Mount(connection, p.dir, "fuse", unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOATIME,
-		fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,default_permissions,allow_other", fd))).To(Succeed())
 	dir := p.dir
 	DeferCleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
-	fuse := os.NewFile(uintptr(fd), "/dev/fuse")
 	begun := time.Now()
 	Expect(p.conn.SendRequest(protocol.Request{Mount: &protocol.Mount{
 		Key: "key", Connection: connection, Source: p.source, Credentials: p.credentials, TakesOver: p.takesOver,
-	}}, fuse)).To(Succeed())
-	Expect(fuse.Close()).To(Succeed())
+	}}, device)).To(Succeed())
+	Expect(device.Close()).To(Succeed())
 	Eventually(p.state).WithPolling(2 * time.Millisecond).Should(
 		And(HaveField("Connection", connection), Not(HaveField("Phase", protocol.Starting))))
 	AddReportEntry("from Mount to "+string(p.state().Phase), time.Since(begun), ReportEntryVisibilityFailureOrVerbose)

@@ -99,7 +99,10 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		c.refuseHost()
 		return false
 	}
-	if operation := dangerous(r); operation != "" {
+	if operation := dangerous(r); operation == Rename && c.renamer != nil {
+		c.rename(r)
+		return false
+	} else if operation != "" {
 		c.config.Refused(operation)
 		if r.Header.Get("Expect") == "" {
 			// An answer in mid-body would reach the engine as a broken connection, which it retries.
@@ -111,6 +114,10 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 	if !c.usesTLS() && c.config.Endpoint.Port() == "" {
 		// r.Host is from the request line, in which the engine always names a port. It has signed the host without.
 		r.Host = strings.TrimSuffix(r.Host, ":80")
+	}
+	if err := c.followRename(ctx, r); err != nil {
+		c.config.Failed(err)
+		return false
 	}
 	upload := c.meter.follow(r)
 	if c.store == nil || c.store.host != r.Host {

@@ -6,6 +6,8 @@
 // own to the store, from which the answers are copied unparsed. So the engine sees the store as it
 // would without the guard, and a request costs a fraction of what it does in a reverse proxy. On the
 // way it counts what the store takes of uploads.
+//
+// With Config.Renames it carries out a rename itself, as a copy and a delete, on Amazon S3 too.
 package guard
 
 import (
@@ -20,6 +22,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 const (
@@ -50,7 +54,11 @@ type Network interface {
 type Config struct {
 	// Endpoint is the store. Its subdomains, which are buckets, count as the store too.
 	Endpoint *url.URL
-	Network  Network
+	// AllOfAmazon makes each of Amazon S3's hosts the store. The engine picks one by the bucket and its region.
+	AllOfAmazon bool
+	Network     Network
+	// Renames is nil for a guard that refuses them.
+	Renames *Renames
 	// Refused is called for each request that was answered with 501.
 	Refused func(Operation)
 	// Failed is called when the store could not be reached, or left a request unanswered.
@@ -65,6 +73,8 @@ type Guard struct {
 	listener  net.Listener
 	dropAll   context.CancelFunc
 	meter     meter
+	// renamer is nil without Config.Renames.
+	renamer *renamer
 }
 
 // Start listens on a free loopback port.
@@ -79,6 +89,7 @@ func Start(config Config) (*Guard, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	g := &Guard{config: config, password: rand.Text(), authority: ca, listener: listener, dropAll: cancel, meter: meter{open: map[string]*upload{}}}
+	g.renamer = newRenamer(ctx, config.Renames)
 	go g.accept(ctx)
 	return g, nil
 }
@@ -108,9 +119,10 @@ func (g *Guard) CA() []byte { return g.authority.pem }
 
 func (g *Guard) usesTLS() bool { return g.config.Endpoint.Scheme == "https" }
 
-// Close drops all connections.
+// Close drops all connections, and ends all renames.
 func (g *Guard) Close() error {
 	g.dropAll()
+	g.renamer.wait()
 	return g.listener.Close()
 }
 
@@ -130,7 +142,7 @@ func (g *Guard) isStore(authority string) bool {
 	store, asked := g.config.Endpoint, g.urlOf(authority)
 	host, storeHost := strings.ToLower(asked.Hostname()), strings.ToLower(store.Hostname())
 	isBucket := strings.HasSuffix(host, "."+storeHost) && net.ParseIP(storeHost) == nil
-	return port(asked) == port(store) && (host == storeHost || isBucket)
+	return port(asked) == port(store) && (host == storeHost || isBucket || g.config.AllOfAmazon && volume.IsAmazonS3(host))
 }
 
 func (g *Guard) urlOf(authority string) *url.URL {

@@ -26,15 +26,15 @@ const (
 
 // Mount mounts a new connection at dir, which it creates. It returns the descriptor for the
 // engine, and the connection's device number. Access blocks until an engine serves the descriptor.
-// No other mount may have the same source.
-func Mount(source, dir string, readOnly bool) (*os.File, uint64, error) {
+// No other mount may have the same source. With openToAll, the kernel checks no owner or mode.
+func Mount(source, dir string, readOnly, openToAll bool) (*os.File, uint64, error) {
 	// Not os.OpenFile, which would hand the engine a non-blocking descriptor.
 	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, 0, fmt.Errorf("opening %s: %w; load the fuse kernel module on the node", devicePath, err)
 	}
 	file := os.NewFile(uintptr(fd), devicePath)
-	device, err := mount(fd, source, dir, readOnly)
+	device, err := mount(fd, source, dir, readOnly, openToAll)
 	if err != nil {
 		_ = file.Close()
 		return nil, 0, err
@@ -42,14 +42,17 @@ func Mount(source, dir string, readOnly bool) (*os.File, uint64, error) {
 	return file, device, nil
 }
 
-func mount(fd int, source, dir string, readOnly bool) (uint64, error) {
+func mount(fd int, source, dir string, readOnly, openToAll bool) (uint64, error) {
 	if err := mountControl(); err != nil {
 		return 0, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return 0, err
 	}
-	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,default_permissions,allow_other", fd)
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", fd)
+	if !openToAll {
+		options += ",default_permissions"
+	}
 	if err := unix.Mount(source, dir, "fuse", flags(readOnly), options); err != nil {
 		return 0, &os.PathError{Op: "mount", Path: dir, Err: err}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Action is something that a decision wants done. It returns its result, or nil if it has none or
@@ -38,7 +39,8 @@ func (a startEngine) perform(l *Loop) Event {
 	if l.unsaved != nil {
 		return mounted{source: a.source, err: l.unsaved}
 	}
-	file, device, err := l.Kernel.Mount(a.source, a.readOnly)
+	parsed, invalid := volume.Parse(a.mount.Source) // The mounter reports a source that does not parse.
+	file, device, err := l.Kernel.Mount(a.source, a.readOnly, invalid == nil && parsed.OpenToAll())
 	if err == nil {
 		l.Log.Info("Starting an engine", "connection", a.source, "pod", a.pod, "identity", a.mount.Credentials.Description)
 		l.Mounters.Send(a.session, protocol.Request{Mount: &a.mount}, file)

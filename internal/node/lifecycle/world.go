@@ -30,7 +30,7 @@ type World struct {
 // Kernel is the node's mounts. Only Probe, InUse, Sweep, Stage and Commit may block.
 type Kernel interface {
 	// Mount makes a connection, and returns the descriptor for its engine and its device number.
-	Mount(source handover.Source, readOnly bool) (*os.File, uint64, error)
+	Mount(source handover.Source, readOnly, openToAll bool) (*os.File, uint64, error)
 	// Abort ends a connection wherever it is mounted.
 	Abort(source handover.Source) error
 	// Forget drops what is kept from one connection to the next, as the last one has ended.
