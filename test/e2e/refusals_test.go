@@ -30,7 +30,7 @@ var _ = Describe("An operation that Mountpoint refuses", Ordered, framework.Moun
 		Eventually(f.EventText).WithArguments(pod).Should(MatchRegexp(names.ReasonOperationRefused + ": .*" + event))
 	},
 		Entry("delete", "rm /data/to-delete", `"to-delete".*a delete was refused.*; add the mount option allow-delete`),
-		Entry("rename", "mv /data/to-rename /data/renamed", `a rename was refused.*; .*engine: rclone`),
+		Entry("rename", "mv /data/to-rename /data/renamed", `a rename was refused.*; .*renameByCopy: "true".*engine: s3fs`),
 		Entry("append", "echo new >>/data/to-append", `"to-append".*an append .* was refused.*; open the file with O_TRUNC`),
 		Entry("random write", "echo new | dd of=/data/sparse bs=1 seek=100 conv=notrunc", `"sparse".*a random write was refused.*; write to a local disk`),
 	)
@@ -61,7 +61,7 @@ var _ = Describe("An operation that Mountpoint refuses", Ordered, framework.Moun
 		Expect(f.MountOf(neighbour).Name).To(Equal(f.MountOf(pod).Name))
 
 		Expect(f.TrySh(pod, "ln -s anywhere /data/confidential")).Error().To(HaveOccurred())
-		f.WaitForEvent(neighbour, "a link was refused")
+		f.WaitForEvent(neighbour, "a symbolic link was refused")
 		Expect(f.EventText(neighbour)).NotTo(Or(ContainSubstring("confidential"), ContainSubstring("to-delete")))
 	})
 })

@@ -151,9 +151,12 @@ var _ = describeEngines("A mount", []v1alpha1.Engine{mountpoint}, func(engine v1
 		Entry("delete", false, "rm private", "allow-delete"),
 		Entry("append", true, "echo new >> private", "an append"),
 		Entry("random write", true, "dd if=/dev/zero of=private.$$ bs=1 seek=5 count=1", "a random write"),
-		Entry("rename", true, "mv private private.new", "a rename"),
+		Entry("rename", true, "mv private private.new", `renameByCopy: "true"`),
 		Entry("directory rename", true, "mv private.d private.e", "cannot rename directories"),
-		Entry("chmod", true, "chmod 600 private", "a change to a file's mode"),
-		Entry("link", true, "ln -s private private.link", "a link"),
+		Entry("chmod", true, "chmod 600 private", "a chown, chmod"),
+		Entry("chown of the whole volume", true, "chown -R 1000 .", "fsGroup or the mount options uid and gid"),
+		Entry("chown of its root", true, "chown 1000 .", "a chown"),
+		Entry("link", true, "ln -s private private.link", "a symbolic link"),
+		Entry("hard link", true, "ln private private.link", "a hard link"),
 	)
 })

@@ -2,6 +2,12 @@ package engine
 
 import "strings"
 
+// OrS3FS ends the advice for a call that an engine refuses, and that s3fs carries out.
+const OrS3FS = ", or use the attribute engine: s3fs"
+
+// SymlinkRefused is for each engine that has no symbolic links.
+const SymlinkRefused = "a symbolic link was refused: this engine stores none; copy the file" + OrS3FS
+
 // StoreRefusal names the store's answer in an engine's error without quoting the error, which names the file.
 func StoreRefusal(text string) string {
 	for _, refusal := range []struct{ sign, meaning string }{

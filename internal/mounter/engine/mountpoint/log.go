@@ -7,6 +7,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 )
 
+const rootInode = "1"
+
 // logLine is a line of mount-s3's log:
 //
 //	TIME LEVEL ThreadId(N) span{field=value ...}: target: message
@@ -85,8 +87,8 @@ func (m *mountpoint) Read(raw []byte) string {
 		}
 	case line.span == "" && strings.HasSuffix(line.message, "shutting down Mountpoint"):
 		m.watchOnce.Do(func() { go m.watchWorkers() })
-	case line.span == "setattr" && strings.Contains(line.message, `/") is a remote inode`):
-		// The plugin provokes this refusal to tell a stored directory from an empty one.
+	case line.span == "setattr" && line.fields["ino"] != rootInode && strings.Contains(line.message, `/") is a remote inode`):
+		// The plugin provokes this refusal to tell a stored directory from an empty one, but never for the root.
 		return ""
 	case line.level == "WARN" || line.level == "ERROR":
 		if kind, message := explainFailure(line, m.Volume.Options); message != "" {

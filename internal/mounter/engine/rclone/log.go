@@ -56,7 +56,7 @@ func (r *rclone) Read(raw []byte) string {
 	case strings.HasPrefix(line.Message, "vfs cache: failed to open item") && strings.Contains(line.Message, "didn't Close file"):
 		r.Tell(protocol.UploadFailed, line.Object, "rclone has dropped a change to a file that it could not complete; check the object, and write the file again")
 	case strings.HasPrefix(line.Message, "symlinks not supported"):
-		r.Tell(protocol.Refused, line.Object, "a link was refused: S3 has no symbolic or hard links; copy the file")
+		r.Tell(protocol.Refused, line.Object, engine.SymlinkRefused)
 	case strings.HasPrefix(line.Message, "File.Remove file error") && engine.StoreRefusal(line.Message) != "":
 		r.Tell(protocol.Refused, line.Object, "a delete failed: "+engine.StoreRefusal(line.Message))
 	}
