@@ -21,7 +21,7 @@ var _ = describeEngines("A volume with the default options", both, func(engine v
 })
 
 var _ = describeEngines("A user who does not own the files", []v1alpha1.Engine{rclone}, func(engine v1alpha1.Engine) {
-	const copyWithAttributes = "tar -C /etc -c passwd | tar -x; cp -p passwd copy; chmod 600 copy; touch -d 2001-01-01 copy"
+	const copyWithAttributes = "tar -C /etc -c passwd | tar -x; cp --preserve=timestamps passwd copy; chmod 600 copy; touch -d 2001-01-01 copy"
 
 	It("copies them with their modes and times, if the volume is open to all", func() {
 		p := newPod(engine)
