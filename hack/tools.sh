@@ -4,7 +4,7 @@
 #   tools.sh envtest    the folder of etcd, kube-apiserver and kubectl: KUBEBUILDER_ASSETS if set,
 #                       else from conda-forge if there is a conda client, else from setup-envtest
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
-#   tools.sh weed | rclone | minio | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
+#   tools.sh weed | rclone | s3fs | minio | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
 #   tools.sh released   the released mountpoint-operator, built from this repository's history
 #   tools.sh conda      the conda client; fails if there is none
 #
@@ -98,6 +98,29 @@ prometheus_program() {
   echo "$cache/prometheus/usr/bin/$1"
 }
 
+# s3fs is the package of the image's release of Debian, whatever this machine runs. So it brings its own libraries and loader.
+s3fs() {
+  local dir=$cache/s3fs-$DEBIAN_RELEASE
+  mkdir -p "$cache"
+  (
+    flock 9
+    [[ ! -e $dir/complete ]] || exit 0
+    echo "tools: unpacking s3fs from Debian $DEBIAN_RELEASE into $dir"
+    patchelf=$(conda_env patchelf="$PATCHELF_VERSION")/patchelf
+    rm -rf "$dir" && mkdir -p "$dir"/apt/{lists,archives}/partial && cd "$dir" && touch apt/status
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${DEBIAN_MIRROR:-http://deb.debian.org}/debian $DEBIAN_RELEASE main" >apt/sources.list
+    apt=(apt-get -qq -o Dir::State="$dir/apt" -o Dir::State::Status="$dir/apt/status" -o Dir::Cache="$dir/apt"
+      -o Dir::Etc::SourceList="$dir/apt/sources.list" -o Dir::Etc::SourceParts=- -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    "${apt[@]}" install -y --download-only --no-install-recommends s3fs
+    for deb in apt/archives/*.deb; do dpkg -x "$deb" .; done
+    loader=$(echo "$dir"/usr/lib/*-linux-gnu/ld-linux-*)
+    "$patchelf" --set-interpreter "$loader" --force-rpath --set-rpath "${loader%/*}" usr/bin/s3fs
+    rm -rf apt && touch complete
+  ) 9>"$dir.lock" >&2
+  echo "$dir/usr/bin/s3fs"
+}
+
 linter() { local dir; dir=$(conda_env "$1=$2"); echo "$dir/$1"; }
 
 # HELM names another release of Helm to use. Without a conda client, the one on PATH serves.
@@ -129,7 +152,7 @@ released() {
 }
 
 case ${1:-} in
-  envtest | cluster | helm | released) "$1" ;;
+  envtest | cluster | s3fs | helm | released) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
   rclone) s3_program rclone "$RCLONE_VERSION" ;;
   minio) dir=$(conda_env minio-server="$MINIO_VERSION"); echo "$dir/minio" ;;
