@@ -46,8 +46,9 @@ type upload struct {
 }
 
 // Traffic reads the counters.
-func (g *Guard) Traffic() Traffic {
-	m := &g.meter
+func (g *Guard) Traffic() Traffic { return g.meter.read() }
+
+func (m *meter) read() Traffic {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.forget()

@@ -1,0 +1,76 @@
+package guard
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"strings"
+)
+
+// Endpoint is an S3 server on loopback, in front of a Signer.
+type Endpoint struct {
+	URL string
+	// Key is the throw-away access key and secret. It serves as a password, since on the node's
+	// network every process can reach the port.
+	Key    string
+	store  http.RoundTripper
+	failed func(error)
+	server *http.Server
+}
+
+// Listen serves store on a free port. It calls failed when a request has not reached the store.
+func Listen(store http.RoundTripper, failed func(error)) (*Endpoint, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	e := &Endpoint{URL: "http://" + listener.Addr().String(), Key: rand.Text(), store: store, failed: failed}
+	e.server = &http.Server{Handler: e, ReadHeaderTimeout: greetingTimeout}
+	go func() { _ = e.server.Serve(listener) }()
+	return e, nil
+}
+
+// Close drops all connections.
+func (e *Endpoint) Close() error { return e.server.Close() }
+
+// ServeHTTP implements http.Handler.
+func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
+	if key, _, _ := strings.Cut(credential, "/"); subtle.ConstantTimeCompare([]byte(key), []byte(e.Key)) != 1 {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	request := *r
+	request.Body = io.NopCloser(r.Body)
+	response, err := e.store.RoundTrip(&request)
+	// An answer in mid-body would reach the engine as a broken connection, which it retries.
+	_, _ = io.Copy(io.Discard, r.Body)
+	if err != nil {
+		e.fail(w, r, err)
+		return
+	}
+	defer func() { _ = response.Body.Close() }()
+	maps.Copy(w.Header(), response.Header)
+	w.WriteHeader(response.StatusCode)
+	buffer, _ := buffers.Get().(*[copySize]byte)
+	defer buffers.Put(buffer)
+	// The wrapper hides the writer's ReadFrom, which would use a small buffer.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{w}, response.Body, buffer[:]); err != nil {
+		panic(http.ErrAbortHandler) // The engine must not take a cut answer for a whole one.
+	}
+}
+
+func (e *Endpoint) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() == nil {
+		e.failed(err)
+	}
+	if errors.Is(err, ErrOutside) {
+		w.WriteHeader(http.StatusForbidden)
+	} else {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+}
