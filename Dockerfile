@@ -26,17 +26,19 @@ FROM ${RCLONE_IMAGE} AS rclone
 
 FROM ${BASE_IMAGE}
 ARG DEBIAN_MIRROR=http://deb.debian.org
-# A base image that already has libfuse 2 and root certificates needs no package mirror, nor Debian.
-RUN if ! { ldconfig -p | grep -q 'libfuse\.so\.2' && [ -s /etc/ssl/certs/ca-certificates.crt ]; }; then \
+# A base image that already has s3fs, libfuse 2 and root certificates needs no package mirror, nor Debian.
+# libfuse would run fusermount, which needs privileges, rather than ask the mounter for the descriptor.
+RUN if ! { command -v s3fs && ldconfig -p | grep -q 'libfuse\.so\.2' && [ -s /etc/ssl/certs/ca-certificates.crt ]; }; then \
       find /etc/apt -type f \( -name '*.list' -o -name '*.sources' \) -exec sed -i "s|http://deb.debian.org|$DEBIAN_MIRROR|" {} + && \
       apt-get update && \
-      DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates libfuse2 && \
+      DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates libfuse2 s3fs && \
       rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb; \
     fi && \
+    rm -f /bin/fusermount /bin/fusermount3 && \
     echo 'nonroot:x:65532:65532::/:/usr/sbin/nologin' >>/etc/passwd
 COPY --from=rclone /usr/local/bin/rclone /usr/local/bin/rclone
 COPY --from=mountpoint /out /opt/aws/mountpoint-s3
-RUN ln -s /opt/aws/mountpoint-s3/bin/mount-s3 /usr/local/bin/mount-s3 && mount-s3 --version && rclone version
+RUN ln -s /opt/aws/mountpoint-s3/bin/mount-s3 /usr/local/bin/mount-s3 && mount-s3 --version && s3fs --version && rclone version
 COPY LICENSE /licenses/LICENSE
 COPY --from=operator /out/mountpoint-operator /usr/local/bin/mountpoint-operator
 LABEL org.opencontainers.image.title=mountpoint-operator \

@@ -64,11 +64,11 @@ verify: ## Fail if a generated file is out of date.
 
 ##@ On the local cluster (Linux, root and a conda client)
 
-# With mount-s3 on PATH or named in MOUNT_S3, suites run on both engines. ENGINE picks one.
-ENGINES = $(or $(ENGINE),$(if $(or $(MOUNT_S3),$(shell command -v mount-s3)),mountpoint) rclone)
+# With mount-s3 on PATH or named in MOUNT_S3, suites run on that engine too. ENGINE picks one.
+ENGINES = $(or $(ENGINE),$(if $(or $(MOUNT_S3),$(shell command -v mount-s3)),mountpoint) s3fs rclone)
 # Each process has a cluster of its own.
 PROCS ?= $(if $(FOCUS)$(FILE)$(KEEP),1,2)
-LABELS ?= $(if $(FOCUS)$(FILE),,!long)
+LABELS ?= $(if $(FOCUS)$(FILE),,!long && !programs)
 export FOCUS LABELS
 
 .PHONY: demo
@@ -91,7 +91,7 @@ test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, lo
 # In a mount namespace of its own, an interrupted run leaves no mount behind.
 .PHONY: test-engines
 test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, but no cluster.
-	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter="!compare$${LABELS:+ && ($$LABELS)}" $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
+	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter="$$LABELS" $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
 
 .PHONY: test-vm
 test-vm: ## Run the suite whose node is an emulated machine with SELinux, audit, cgroup v2 and systemd.
@@ -105,9 +105,10 @@ test-long: ## Run the envtest spec that reclaims 25,000 objects.
 	$(MAKE) test PACKAGES='./controllers/provisioner -ginkgo.label-filter=long'
 
 .PHONY: compare-engines
-compare-engines: ## Run common programs on both engines, and check the table in docs/engines.md; needs python3, tar and rsync.
-	python3 -m venv bin/compare && bin/compare/bin/pip install -q -r test/engines/testdata/requirements.txt
-	PYTHON=$(CURDIR)/bin/compare/bin/python unshare --mount $(GINKGO) -v --fail-on-empty --silence-skips --label-filter=compare ./test/engines
+compare-engines: ## Run common programs on every engine, and check the table in docs/engines.md; needs mount-s3, git and rsync.
+	/usr/bin/python3 -m venv bin/compare && bin/compare/bin/pip install -q -r test/e2e/testdata/requirements.txt
+	hack/tools.sh minio >/dev/null
+	VENV=$(CURDIR)/bin/compare $(MAKE) test-e2e LABELS=programs ENGINE=s3fs PROCS=1 GINKGOFLAGS=-v
 
 .PHONY: test-e2e-long
 test-e2e-long: ## Run the end-to-end specs that take minutes each.

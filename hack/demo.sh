@@ -29,8 +29,8 @@ if mount_s3=$(command -v "${MOUNT_S3:-mount-s3}"); then
   echo "Engine: $("$mount_s3" --version), from $mount_s3"
 else
   [[ -z ${MOUNT_S3:-} ]] || { echo "demo: MOUNT_S3=$MOUNT_S3 is not a program" >&2; exit 1; }
-  engine=rclone
-  echo "Engine: rclone, since mount-s3 is neither on PATH nor named in MOUNT_S3. 'make mount-s3' downloads it."
+  engine=s3fs
+  echo "Engine: s3fs, since mount-s3 is neither on PATH nor named in MOUNT_S3. 'make mount-s3' downloads it."
 fi
 
 step "Building the binary and its image (the first build takes a few minutes)"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds bin/mountpoint-operator and the local cluster's images, without Docker, for `cluster.sh load`:
 #
-#   bin/images/operator   localhost/mountpoint-operator:dev, and :next to upgrade to. It has rclone, and
+#   bin/images/operator   localhost/mountpoint-operator:dev, and :next to upgrade to. It has s3fs, rclone, and
 #                         mount-s3 if that is on PATH or named in MOUNT_S3.
 #   bin/images/workload   localhost/workload:dev, with busybox and test/workload.
 #
@@ -19,6 +19,7 @@ if [[ -n $mount_s3 ]]; then
   [[ -f $mount_s3 && -x $mount_s3 ]] || { echo "images: MOUNT_S3=$mount_s3 is not a program" >&2; exit 1; }
   mount_s3=$(readlink -f "$mount_s3")
 fi
+s3fs=$("$hack/tools.sh" s3fs)
 rclone=$("$hack/tools.sh" rclone)
 
 cd "$hack/.."
@@ -39,6 +40,8 @@ layer() {
 
 fill_engines() {
   local roots
+  add_program "$1" "$s3fs" usr/bin/s3fs
+  install -D -m 644 "${s3fs%/usr/*}/etc/mime.types" "$1/etc/mime.types"
   add_program "$1" "$rclone" usr/local/bin/rclone
   [[ -z $mount_s3 ]] || add_program "$1" "$mount_s3" usr/local/bin/mount-s3
   for roots in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do [[ ! -e $roots ]] || break; done
@@ -50,7 +53,7 @@ fill_operator() { add_program "$1" "$operator" usr/local/bin/mountpoint-operator
 fill_workload() { add_busybox "$1" && add_program "$1" bin/workload usr/local/bin/workload; }
 
 operator_image() { # operator_image DIR "NAME..."
-  layer "$1/engines.tar" fill_engines "$rclone" ${mount_s3:+"$mount_s3"}
+  layer "$1/engines.tar" fill_engines "$s3fs" "$rclone" ${mount_s3:+"$mount_s3"}
   layer "$1/operator.tar" fill_operator "$operator"
   write_manifest "$1" "$2" '"User": "65532:65532", "Entrypoint": ["mountpoint-operator"]' engines.tar operator.tar
 }

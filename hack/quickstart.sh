@@ -2,7 +2,7 @@
 # Tries the operator on kubectl's current context, with an S3 server inside the cluster. It needs a
 # cluster admin's kubeconfig and bin/mountpoint-operator, and no root.
 #
-#   quickstart.sh up IMAGE   install all, then write and read a file in a pod. ENGINE=rclone picks that engine.
+#   quickstart.sh up IMAGE   install all, then write and read a file in a pod. ENGINE=s3fs or rclone picks that engine.
 #   quickstart.sh down       remove all that, with the data
 set -euo pipefail
 root=$(dirname "$(readlink -f "$0")")/..
@@ -56,7 +56,7 @@ explain_failure() {
 up() {
   local manifests address
   manifests=$("$operator" manifests --image "$1")
-  [[ ${ENGINE:=mountpoint} =~ ^(mountpoint|rclone)$ ]] || fail "ENGINE must be mountpoint or rclone, not '$ENGINE'"
+  [[ ${ENGINE:=mountpoint} =~ ^(mountpoint|s3fs|rclone)$ ]] || fail "ENGINE must be mountpoint, s3fs or rclone, not '$ENGINE'"
   is_ours || refuse_other_installations
   trap explain_failure EXIT
 

@@ -10,12 +10,13 @@ import (
 const ClusterName = "cluster"
 
 // Engine is the program that serves a bucket as a file system.
-// +kubebuilder:validation:Enum=mountpoint;rclone
+// +kubebuilder:validation:Enum=mountpoint;s3fs;rclone
 type Engine string
 
 // The engines.
 const (
 	EngineMountpoint Engine = "mountpoint"
+	EngineS3FS       Engine = "s3fs"
 	EngineRclone     Engine = "rclone"
 )
 
@@ -61,7 +62,7 @@ type MountpointClusterSpec struct {
 	DriverName string `json:"driverName,omitempty"`
 
 	// Engine serves volumes that do not set the attribute "engine": mountpoint (Mountpoint for
-	// Amazon S3), or rclone for workloads that need rename or random writes.
+	// Amazon S3), s3fs for ordinary programs, or rclone for writes that must not wait for the store.
 	// +optional
 	// +kubebuilder:default=mountpoint
 	Engine Engine `json:"engine,omitempty"`

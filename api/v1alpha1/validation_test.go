@@ -106,7 +106,7 @@ var _ = Describe("A MountpointCluster", func() {
 		Entry("driverName", "{driverName: %s}", "spec.driverName", []string{"s3.example.com"}, []string{`""`, "S3", `"a'b"`, "a..b"}),
 		Entry("credentialsSecret", "{s3: {credentialsSecret: %s}}", "spec.s3.credentialsSecret", []string{"aws-secret"}, []string{"../keys", "ns/name"}),
 		Entry("caBundle", "{s3: {caBundle: {name: %s}}}", "spec.s3.caBundle.name", []string{"my-ca"}, []string{`""`, "ns/name"}),
-		Entry("engine", "{engine: %s}", "spec.engine", []string{"rclone"}, []string{"s3fs"}),
+		Entry("engine", "{engine: %s}", "spec.engine", []string{"s3fs", "rclone"}, []string{"goofys"}),
 		Entry("replicas", "{controller: {replicas: %s}}", "spec.controller.replicas", []string{"1"}, []string{"0"}))
 
 	It("keeps the fields that live mounts depend on, also when they are left out", func() {

@@ -155,12 +155,13 @@ spec:
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - description: 'Engine serves volumes that do not set the attribute "engine":
-          mountpoint (Mountpoint for Amazon S3), or rclone for workloads that need
-          rename or random writes.'
+          mountpoint (Mountpoint for Amazon S3), s3fs for ordinary programs, or rclone
+          for writes that must not wait for the store.'
         displayName: Engine
         path: engine
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:select:mountpoint
+        - urn:alm:descriptor:com.tectonic.ui:select:s3fs
         - urn:alm:descriptor:com.tectonic.ui:select:rclone
       - description: InlineVolumes lets pod authors write "csi:" volumes in a pod.
           Such a volume can use only that author's Secret or pod identity, and only
@@ -308,7 +309,7 @@ spec:
       version: v1alpha1
   description: |
     Makes buckets of Amazon S3, or of another S3 store, ordinary volumes. It runs its own CSI driver, which serves
-    volumes with Mountpoint for Amazon S3 or rclone, provisions a prefix or a bucket for each claim, and repairs
+    volumes with Mountpoint for Amazon S3, s3fs or rclone, provisions a prefix or a bucket for each claim, and repairs
     mounts inside running containers. A bucket is not a full POSIX file system: read the manual's limits first.
 
     ### Install
@@ -876,6 +877,7 @@ spec:
   - storage
   - csi
   - mountpoint
+  - s3fs
   - rclone
   links:
   - name: Installation guide

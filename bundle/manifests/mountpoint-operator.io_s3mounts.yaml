@@ -136,6 +136,7 @@ spec:
                     description: Engine serves the mount.
                     enum:
                     - mountpoint
+                    - s3fs
                     - rclone
                     type: string
                   fsGroup:

@@ -8,6 +8,7 @@ keywords:
 - storage
 - csi
 - mountpoint
+- s3fs
 - rclone
 kubeVersion: '>=1.31.0-0'
 name: mountpoint-operator

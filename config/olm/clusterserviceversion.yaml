@@ -27,7 +27,7 @@ spec:
   displayName: Mountpoint Operator
   description: |
     Makes buckets of Amazon S3, or of another S3 store, ordinary volumes. It runs its own CSI driver, which serves
-    volumes with Mountpoint for Amazon S3 or rclone, provisions a prefix or a bucket for each claim, and repairs
+    volumes with Mountpoint for Amazon S3, s3fs or rclone, provisions a prefix or a bucket for each claim, and repairs
     mounts inside running containers. A bucket is not a full POSIX file system: read the manual's limits first.
 
     ### Install
@@ -44,7 +44,7 @@ spec:
 
     This operator has not yet been run on OpenShift itself. If mounts fail there, see `spec.node.hostPID` in the
     installation guide. This project is not affiliated with Amazon Web Services.
-  keywords: [s3, storage, csi, mountpoint, rclone]
+  keywords: [s3, storage, csi, mountpoint, s3fs, rclone]
   maturity: alpha
   minKubeVersion: 1.31.0
   provider:

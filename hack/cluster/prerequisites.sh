@@ -13,9 +13,10 @@ cni_dir() {
 missing_packages() {
   local pair
   for pair in containerd:containerd runc:runc busybox:busybox-static iptables:iptables ip:iproute2 \
-    conntrack:conntrack openssl:openssl curl:curl pgrep:procps nsenter:util-linux; do
+    conntrack:conntrack openssl:openssl curl:curl pgrep:procps nsenter:util-linux python3:python3; do
     command -v "${pair%:*}" >/dev/null || echo "${pair#*:}"
   done
+  [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || echo debian-archive-keyring
   cni_dir >/dev/null || echo containernetworking-plugins
   [[ -z ${GUEST:-} ]] || missing_guest_packages
 }
@@ -45,5 +46,6 @@ prepare() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=300 --no-install-recommends "${packages[@]}" >/dev/null
   fi
   "$hack/tools.sh" cluster >/dev/null
+  "$hack/tools.sh" s3fs >/dev/null
   [[ -z ${GUEST:-} ]] || guest_base >/dev/null
 }

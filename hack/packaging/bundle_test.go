@@ -112,7 +112,7 @@ var _ = Describe("The bundle", Ordered, ContinueOnFailure, func() {
 		descriptors := csv.Spec.CustomResourceDefinitions.Owned[0].SpecDescriptors
 		Expect(descriptors).To(HaveEach(HaveField("Description", Not(BeEmpty()))))
 		Expect(descriptors).To(ContainElements(
-			And(HaveField("Path", "engine"), HaveField("XDescriptors", ConsistOf(widgetPrefix+"select:mountpoint", widgetPrefix+"select:rclone"))),
+			And(HaveField("Path", "engine"), HaveField("XDescriptors", ConsistOf(widgetPrefix+"select:mountpoint", widgetPrefix+"select:s3fs", widgetPrefix+"select:rclone"))),
 			And(HaveField("Path", "storageClasses[0].default"), HaveField("XDescriptors", ConsistOf(widgetPrefix+"booleanSwitch"))),
 		))
 	})

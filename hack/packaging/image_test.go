@@ -25,7 +25,7 @@ var _ = Describe("Images", func() {
 	It("have the versions that the tests run", func() {
 		language := regexp.MustCompile(`(?m)^go (\d+\.\d+)`).FindStringSubmatch(readFile(testenv.RepoPath("go.mod")))[1]
 		Expect(readFile(testenv.RepoPath("Dockerfile"))).To(And(
-			ContainSubstring("/rclone:"+pinned("RCLONE_VERSION")+"\n"), ContainSubstring("/golang:"+language+"-")))
+			ContainSubstring("/rclone:"+pinned("RCLONE_VERSION")+"\n"), ContainSubstring("/debian:"+pinned("DEBIAN_RELEASE")+"-"), ContainSubstring("/golang:"+language+"-")))
 		Expect(readFile(testenv.RepoPath("examples", "quickstart", "s3.yaml"))).To(ContainSubstring("/seaweedfs:" + pinned("SEAWEEDFS_VERSION") + "\n"))
 	})
 })

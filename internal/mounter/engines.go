@@ -10,12 +10,14 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/mountpoint"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/rclone"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/s3fs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
 // drivers has a line for each of volume.Engines.
 var drivers = map[v1alpha1.Engine]engine.Driver{
 	v1alpha1.EngineMountpoint: mountpoint.Driver,
+	v1alpha1.EngineS3FS:       s3fs.Driver,
 	v1alpha1.EngineRclone:     rclone.Driver,
 }
 

@@ -92,6 +92,7 @@ func (n *network) newTransport() *http.Transport {
 		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: 10 * time.Second,
 		DisableCompression:  true,
+		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     15 * time.Second,
 	}
 }

@@ -23,7 +23,7 @@ type probe struct {
 	// These hold once done is closed.
 	err    error
 	empty  bool
-	region string
+	bucket *store.Bucket
 }
 
 func newProbe(s *session) *probe { return &probe{session: s, done: make(chan struct{})} }
@@ -35,9 +35,8 @@ func (p *probe) start(ctx context.Context) <-chan struct{} {
 			defer close(p.done)
 			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 			defer cancel()
-			bucket := p.session.openBucket(ctx)
-			p.empty, p.err = bucket.Probe(ctx, p.session.volume.Prefix)
-			p.region = bucket.Region()
+			p.bucket = p.session.openBucket(ctx)
+			p.empty, p.err = p.bucket.Probe(ctx, p.session.volume.Prefix)
 		}()
 	})
 	return p.done

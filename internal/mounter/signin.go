@@ -203,13 +203,18 @@ func serveCredentials(s *signIn) (env []string, stop func() error, err error) {
 	}, server.Close, nil
 }
 
+// forEngine reports a failure itself. An engine that gives up waiting finds the keys on its next try.
+func (s *signIn) forEngine(ctx context.Context) (aws.Credentials, error) {
+	keys, err := s.Retrieve(context.WithoutCancel(ctx))
+	if err != nil && !errors.Is(err, context.Canceled) {
+		s.report(err)
+	}
+	return keys, err
+}
+
 func (s *signIn) answer(w http.ResponseWriter, r *http.Request) {
-	// An engine that gives up waiting finds the keys on its next try.
-	keys, err := s.Retrieve(context.WithoutCancel(r.Context()))
+	keys, err := s.forEngine(r.Context())
 	if err != nil {
-		if !errors.Is(err, context.Canceled) {
-			s.report(err)
-		}
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}

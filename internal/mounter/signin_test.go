@@ -158,7 +158,7 @@ var _ = Describe("The probe", func() {
 		return p
 	}
 
-	It("corrects a guessed region, and reports a named one", func(ctx context.Context) {
+	It("corrects a guessed.bucket.Region(), and reports a named one", func(ctx context.Context) {
 		elsewhere := func(w http.ResponseWriter, r *http.Request) {
 			if !strings.Contains(r.Header.Get("Authorization"), "/eu-west-1/") {
 				w.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
@@ -168,7 +168,7 @@ var _ = Describe("The probe", func() {
 			_, _ = io.WriteString(w, "<ListBucketResult><Name>bucket</Name></ListBucketResult>")
 		}
 		guessed := probeOf(ctx, "", elsewhere)
-		Expect(guessed.region, guessed.err).To(Equal("eu-west-1"))
+		Expect(guessed.bucket.Region(), guessed.err).To(Equal("eu-west-1"))
 		Expect(probeOf(ctx, "us-west-2", elsewhere).explain("")).To(MatchError(HaveSuffix("the mount option region=eu-west-1")))
 	})
 

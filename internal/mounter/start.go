@@ -50,19 +50,18 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 		if <-probe.start(ctx); probe.err != nil {
 			return nil, failed(probe.explain(""))
 		}
-		config.Region = probe.region
+		config.Region = probe.bucket.Region()
 	}
 	if config.Region == "" && s.volume.OnAWS() && s.network.settings.homeRegion != "" {
 		// Where pods cannot reach instance metadata, the engine would start its search at us-east-1.
 		if <-probe.start(ctx); probe.err == nil {
-			config.Region = probe.region
+			config.Region = probe.bucket.Region()
 		}
 	}
-	if err := s.prepare(&config); err != nil {
+	if err := s.prepare(ctx, &config, probe); err != nil {
 		return nil, failed(fmt.Errorf("cannot prepare the engine: %w", err))
 	}
 	running, err := engine.Start(drivers[s.volume.Engine], config, fuse)
-	_ = fuse.Close()
 	if err != nil {
 		return nil, failed(err)
 	}
@@ -118,11 +117,16 @@ func explainFailedStart(ctx context.Context, running *engine.Engine, probe *prob
 }
 
 // prepare starts the engine's servers and writes its files.
-func (s *session) prepare(config *engine.Config) error {
+func (s *session) prepare(ctx context.Context, config *engine.Config, probe *probe) error {
 	if err := errors.Join(os.RemoveAll(config.RunDir), os.MkdirAll(config.RunDir, 0o700)); err != nil {
 		return err
 	}
 	config.Env = s.network.settings.engineEnv(s.volume)
+	if volume.Traits(s.volume.Engine).HoldsNoKeys {
+		signer, err := s.newSigner(ctx, probe.bucket)
+		config.Signer, config.Unreachable = signer, s.logUnreachable
+		return err
+	}
 	if !s.volume.Anonymous {
 		env, stop, err := serveCredentials(s.signIn)
 		if err != nil {
@@ -165,7 +169,7 @@ func (s *session) startGuard() (*guard.Guard, error) {
 				s.reporter.notify(protocol.Notice{Kind: protocol.Refused, Message: mountpoint.AppendRefused})
 			}
 		},
-		Failed: func(err error) { s.config.Log.Info("The store guard could not reach the store", "reason", err.Error()) },
+		Failed: s.logUnreachable,
 	})
 	if err != nil {
 		return nil, err
@@ -174,4 +178,8 @@ func (s *session) startGuard() (*guard.Guard, error) {
 	s.signIn.hide(password)
 	s.closers = append(s.closers, g.Close)
 	return g, nil
+}
+
+func (s *session) logUnreachable(err error) {
+	s.config.Log.Info("The store guard could not reach the store", "reason", s.signIn.redact(err.Error()))
 }

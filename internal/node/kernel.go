@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/emptydirs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
@@ -21,14 +22,14 @@ type kernel struct {
 	plugin *Plugin
 	// emptyDirs is nil unless there is a connection that takes writes. keep makes it.
 	emptyDirs atomic.Pointer[emptydirs.Keeper]
-	keep      func() *emptydirs.Keeper
 	// staged waits for Commit.
 	staged atomic.Pointer[handover.Staged]
+	keep   func(v1alpha1.Engine) *emptydirs.Keeper
 }
 
-func (k *kernel) keepDirs() {
+func (k *kernel) keepDirs(engine v1alpha1.Engine) {
 	if k.emptyDirs.Load() == nil {
-		k.emptyDirs.Store(k.keep())
+		k.emptyDirs.Store(k.keep(engine))
 	}
 }
 
@@ -41,11 +42,11 @@ func (k *kernel) followDirs(source handover.Source) {
 
 func (k *kernel) dir(source handover.Source) string { return k.plugin.dirs.connection(source) }
 
-func (k *kernel) Mount(source handover.Source, readOnly, openToAll bool) (*os.File, uint64, error) {
-	if !readOnly {
-		k.keepDirs()
+func (k *kernel) Mount(source handover.Source, options lifecycle.MountOptions) (*os.File, uint64, error) {
+	if !options.ReadOnly {
+		k.keepDirs(options.Engine)
 	}
-	return fuse.Mount(source.String(), k.dir(source), readOnly, openToAll)
+	return fuse.Mount(source.String(), k.dir(source), options.ReadOnly, options.OpenToAll)
 }
 
 func (k *kernel) Abort(source handover.Source) error { return fuse.Abort(k.dir(source)) }

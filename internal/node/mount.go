@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/emptydirs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 )
@@ -19,11 +20,11 @@ func (p *Plugin) runMount(ctx context.Context, mount lifecycle.Mount, e *entry) 
 	name := mount.Name()
 	log := p.log.WithValues("mount", name)
 	post := func(event lifecycle.Event) { p.mounts.deliver(e, event) }
-	k := &kernel{plugin: p, keep: func() *emptydirs.Keeper {
-		return p.emptyDirs.Keep(filepath.Join(p.dirs.state, name+".dirs"), func() { post(lifecycle.SweepNow{}) }, log)
+	k := &kernel{plugin: p, keep: func(engine v1alpha1.Engine) *emptydirs.Keeper {
+		return p.emptyDirs.Keep(filepath.Join(p.dirs.state, name+".dirs"), engine, func() { post(lifecycle.SweepNow{}) }, log)
 	}}
 	if mount.Writable() {
-		k.keepDirs()
+		k.keepDirs(mount.Engine())
 	}
 	loop := lifecycle.NewLoop(lifecycle.World{
 		Kernel:   k,

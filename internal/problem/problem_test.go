@@ -41,7 +41,7 @@ var _ = Describe("A problem", func() {
 
 	It("is found in an error that wraps it, or is made of a plain error", func() {
 		wrapped := missing
-		wrapped.Reason, wrapped.Cause = "Other", "listing: " + missing.Cause
+		wrapped.Reason, wrapped.Cause = "Other", "listing: "+missing.Cause
 		Expect(problem.From(fmt.Errorf("listing: %w", missing), "Other")).To(Equal(wrapped))
 		Expect(problem.From(errors.New("plain"), "Other")).To(Equal(problem.Problem{Reason: "Other", Cause: "plain"}))
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -53,6 +54,16 @@ func (b *Bucket) HasRegion() bool { return b.cfg.Region != "" || b.cfg.HomeRegio
 
 // Region is the one for which requests are signed.
 func (b *Bucket) Region() string { return b.api.Options().Region }
+
+// Address is the bucket's URL, to which a key is added.
+func (b *Bucket) Address(ctx context.Context) (*url.URL, error) {
+	options := b.api.Options()
+	endpoint, err := options.EndpointResolverV2.ResolveEndpoint(ctx, awss3.EndpointParameters{
+		Bucket: &b.cfg.Bucket, Region: &options.Region, Endpoint: options.BaseEndpoint,
+		ForcePathStyle: &b.cfg.PathStyle, UseDualStack: &b.cfg.DualStack, Accelerate: &b.cfg.Accelerate,
+	})
+	return &endpoint.URI, err
+}
 
 // Create makes the bucket.
 func (b *Bucket) Create(ctx context.Context) error {

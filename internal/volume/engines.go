@@ -26,6 +26,10 @@ type EngineTraits struct {
 	KeepsFilesOnDisk bool
 	// NeedsGuard is true when the engine sends requests that only Amazon S3 carries out safely.
 	NeedsGuard bool
+	// HoldsNoKeys is true when the guard signs each of the engine's requests. Such an engine mounts blindly.
+	HoldsNoKeys bool
+	// StoresDirectories is true when a new directory is in the store as soon as it is made.
+	StoresDirectories bool
 	// MountsBlindly is true when the engine mounts even a bucket that it cannot list.
 	MountsBlindly bool
 
@@ -45,7 +49,8 @@ type EngineTraits struct {
 // engines has the default first.
 var engines = []EngineTraits{
 	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, refusesRoot: true, asksStoreToRename: true},
-	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, ignoresChmod: true, honours: rcloneOptions, check: checkRclone},
+	{Name: v1alpha1.EngineS3FS, Program: "s3fs", KeepsFilesOnDisk: true, HoldsNoKeys: true, StoresDirectories: true, MountsBlindly: true, honours: s3fsOptions, check: checkS3FS},
+	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, ignoresChmod: true, honours: rcloneOptions, check: checkTranslated},
 }
 
 // Engines returns every engine, the default first.
@@ -85,7 +90,8 @@ func (p *parser) checkEngine() error {
 			return fmt.Errorf("the %s engine cannot honour mount option %q; remove it, or use the attribute engine: mountpoint", engine.Name, option.Name)
 		}
 	}
-	if engine.KeepsFilesOnDisk && v.Cache != nil && v.Cache.EmptyDir != nil && v.Cache.EmptyDir.SizeLimit != nil {
+	// Only in memory is an emptyDir's limit the size of its file system. That is of no use to an engine that keeps what it has read.
+	if _, own := v.Cache.HowToEnlarge(); engine.KeepsFilesOnDisk && v.Cache != nil && v.Cache.EmptyDir != nil && v.Cache.EmptyDir.SizeLimit != nil && (!own || engine.QueuesWrites) {
 		p.warn("the cache is not used: %s keeps whole open files, so it could pass %q and get its pod evicted; use %s: ephemeral, or remove the limit",
 			engine.Program, attributeCacheSizeLimit, attributeCache)
 		v.Cache = nil
@@ -108,17 +114,39 @@ var rcloneOptions = []string{
 	"debug", "no-log", "log-directory", "user-agent-prefix", "auto-unmount",
 }
 
-func checkRclone(p *parser) error {
+var s3fsOptions = []string{
+	"prefix", "region", "endpoint-url", "force-path-style", "transfer-acceleration", "dual-stack", "requester-pays", "no-sign-request",
+	"bucket-type=general-purpose", "storage-class", "expected-bucket-owner", "sse", "sse-kms-key-id", "upload-checksums=off", "infer-content-type",
+	"read-only", "allow-delete", "allow-overwrite", "incremental-upload", "allow-other", "allow-root", "uid", "gid", "dir-mode", "file-mode",
+	"metadata-ttl", "aws-max-attempts", "part-size", "write-part-size", "cache",
+	"debug", "no-log", "log-directory", "user-agent-prefix", "auto-unmount",
+}
+
+func checkS3FS(p *parser) error {
+	v := p.volume
+	switch guarded, _ := p.boolean(AttributeStoreGuard, true); {
+	case !guarded:
+		return fmt.Errorf("the s3fs engine cannot do without the store guard, which signs its requests; remove the attribute %q", AttributeStoreGuard)
+	case v.DirectoryBucket():
+		return errors.New("the s3fs engine cannot mount a directory bucket; use the attribute engine: mountpoint")
+	case v.Cache != nil && v.Cache.EmptyDir != nil && v.Cache.EmptyDir.Medium == corev1.StorageMediumMemory && (v.Cache.EmptyDir.SizeLimit == nil || v.Cache.EmptyDir.SizeLimit.IsZero()):
+		return fmt.Errorf("the s3fs engine keeps whole open files in its cache, which could fill the node's memory; set the attribute %q", attributeCacheSizeLimit)
+	}
+	return checkTranslated(p)
+}
+
+// checkTranslated has the limits of the engines that take paths, and know no rights but to read and to write.
+func checkTranslated(p *parser) error {
 	v := p.volume
 	missing := slices.DeleteFunc([]string{"allow-delete", "allow-overwrite"}, p.options.Has)
 	switch {
 	case !v.ReadOnly && len(missing) > 0:
-		return fmt.Errorf("the rclone engine cannot withhold a right from a writable volume; add %s to the mount options, set the attribute %s: \"true\" to let any uid write, make the volume read-only, or use the attribute engine: mountpoint",
-			strings.Join(missing, " and "), AttributeDefaultMountOptions)
+		return fmt.Errorf("the %s engine cannot withhold a right from a writable volume; add %s to the mount options, set the attribute %s: \"true\" to let any uid write, make the volume read-only, or use the attribute engine: mountpoint",
+			v.Engine, strings.Join(missing, " and "), AttributeDefaultMountOptions)
 	case IsARN(v.Bucket):
-		return errors.New("the rclone engine cannot mount an ARN; give the access point's alias, or use the attribute engine: mountpoint")
+		return fmt.Errorf("the %s engine cannot mount an ARN; give the access point's alias, or use the attribute engine: mountpoint", v.Engine)
 	case v.Prefix != "" && path.Clean("/"+v.Prefix)+"/" != "/"+v.Prefix:
-		return fmt.Errorf(`the rclone engine cannot mount prefix %q, which has an empty, "." or ".." part; correct it, or use the attribute engine: mountpoint`, v.Prefix)
+		return fmt.Errorf(`the %s engine cannot mount prefix %q, which has an empty, "." or ".." part; correct it, or use the attribute engine: mountpoint`, v.Engine, v.Prefix)
 	}
 	return nil
 }

@@ -17,6 +17,17 @@ type Cache struct {
 	MaxMiB *int64
 }
 
+// HowToEnlarge names the setting that gives the cache more room. own is false where the cache, or the lack of one, is on the node's disk.
+func (c *Cache) HowToEnlarge() (fix string, own bool) {
+	switch {
+	case c != nil && c.Ephemeral != nil:
+		return "raise the attribute " + attributeCacheRequest, true
+	case c != nil && c.EmptyDir.Medium == corev1.StorageMediumMemory:
+		return "raise the attribute " + attributeCacheSizeLimit, true
+	}
+	return fmt.Sprintf("free space on the node's disk, or give it a disk of its own with the attributes %s: ephemeral, %s and %s", attributeCache, attributeCacheClass, attributeCacheRequest), false
+}
+
 // EphemeralCache describes a generic ephemeral volume.
 type EphemeralCache struct {
 	StorageClassName string
@@ -39,8 +50,11 @@ func (p *parser) cache() error {
 		kind = "emptyDir"
 	}
 	cache := &Cache{}
-	if size, ok := p.options.takeNumber("max-cache-size", 10); ok {
-		cache.MaxMiB = &size
+	// An engine that cannot honour the option refuses it later.
+	if Traits(p.volume.Engine).Honours(Option{Name: "max-cache-size"}) {
+		if size, ok := p.options.takeNumber("max-cache-size", 10); ok {
+			cache.MaxMiB = &size
+		}
 	}
 	p.warnUnless(kind, "emptyDir", attributeCacheSizeLimit, attributeCacheMedium)
 	p.warnUnless(kind, "ephemeral", attributeCacheClass, attributeCacheRequest)

@@ -42,7 +42,7 @@ var _ = Describe("A volume", func() {
 		Entry(nil, "@BucketName=other", "different spellings"),
 		Entry(nil, "@authenticationSource=node", "driver or pod"),
 		Entry(nil, "@authenticationSource=secret", "nodePublishSecretRef"),
-		Entry(nil, "@engine=s3fs", "mountpoint or rclone"),
+		Entry(nil, "@engine=goofys", "s3fs or rclone"),
 		Entry(nil, "@storeGuard=maybe", `"true" or "false"`),
 		Entry(nil, "@stsEndpoint=sts.example.com", "https://sts.example.com"),
 		Entry(nil, "@mountpointEnv.LD_PRELOAD=/x", "only mountpointEnv.HTTPS_PROXY"),
@@ -132,6 +132,17 @@ var _ = Describe("A volume", func() {
 		Entry(nil, "ro|@bucketName=arn:aws:s3:r:1:accesspoint/p", "an ARN"),
 		Entry(nil, "ro|prefix=a/../b", `"a/../b/"`),
 		Entry(nil, "ro|prefix=a//b", `"a//b/"`),
+	)
+
+	DescribeTable("under s3fs is refused by name", func(entries, text string) { expectRefused(from("@engine=s3fs|"+entries), text) },
+		Entry(nil, "allow-overwrite", "add allow-delete to"),
+		Entry(nil, "ro|cache|max-cache-size=5", `"max-cache-size"`),
+		Entry(nil, "ro|read-part-size=8Mi", `"read-part-size"`),
+		Entry(nil, "ro|use_cache=/tmp", "unknown mount option"),
+		Entry(nil, "ro|@storeGuard=false", "signs its requests"),
+		Entry(nil, "ro|@bucketName=fast--use1-az4--x-s3", "a directory bucket"),
+		Entry(nil, "ro|@bucketName=arn:aws:s3:r:1:accesspoint/p", "an ARN"),
+		Entry(nil, "ro|@cache=emptyDir|@cacheEmptyDirMedium=Memory", "cacheEmptyDirSizeLimit"),
 	)
 })
 

@@ -79,7 +79,7 @@ func (r *run) expectPromisedEdits() {
 	}
 	Expect(strings.Join(verdict.Problems, "\n")).To(BeEmpty())
 	Expect(verdict.Checked).To(And(HaveKey(data.Write), HaveKey(data.Delete)))
-	if queuesWrites() {
+	if changesFiles() {
 		Expect(verdict.Checked).To(And(HaveKey(data.Append), HaveKey(data.Rename)))
 	}
 	expectDamageNoticed(writers)

@@ -109,8 +109,11 @@ func (r *run) addStore(claim *corev1.PersistentVolumeClaim) {
 	r.stores = append(r.stores, &store{claim: claim, bucket: parsed.Bucket, prefix: parsed.Prefix})
 }
 
-// queuesWrites is true if the engine keeps closed files on its mount pod's disk. Such an engine also appends and renames.
+// queuesWrites is true if the engine keeps closed files on its mount pod's disk.
 func queuesWrites() bool { return volume.Traits(framework.Engine()).QueuesWrites }
+
+// changesFiles is true if the engine appends and renames.
+func changesFiles() bool { return framework.Engine() != v1alpha1.EngineMountpoint }
 
 // createWriter starts a pod that edits small files, empty ones, or ones of several parts.
 func (r *run) createWriter(claim string, node *framework.Node) *corev1.Pod {
@@ -119,7 +122,7 @@ func (r *run) createWriter(claim string, node *framework.Node) *corev1.Pod {
 		{"-size=20000", "-interval=1s"}, {"-size=300000", "-interval=2s"}, {"-size=0", "-interval=2s"}, {"-size=9000000", "-interval=10s"},
 	})
 	verbs := "-verbs=write,write,write,delete"
-	if queuesWrites() {
+	if changesFiles() {
 		verbs += ",append,append,rename"
 	}
 	return f.CreatePod(name, framework.MountClaim(claim), framework.OnNode(node), framework.NonRoot(), framework.Grace(30*time.Second),

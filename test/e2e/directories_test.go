@@ -97,7 +97,7 @@ func directorySpecs(move func(workload *corev1.Pod)) {
 var _ = Describe("A directory", func() {
 	directorySpecs(func(*corev1.Pod) { f.EditCluster(upgradeLive) })
 
-	It("that a pod has made outlasts its last file", framework.RcloneOnly, func() {
+	It("that a pod has made outlasts its last file", framework.RcloneOnly, framework.S3FSOnly, func() {
 		pod, volume := startReader("app")
 		f.Sh(pod, "mkdir /data/d; echo x >/data/d/f")
 		Eventually(f.S3.Get).WithArguments(volume.Bucket, "d/f").Should(BeEquivalentTo("x\n"))

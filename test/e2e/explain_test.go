@@ -192,8 +192,8 @@ var _ = Describe("The command line", Ordered, ContinueOnFailure, func() {
 		Expect(f.CLI("logs", "pod/overwriter", "-n", f.Namespace)).To(And(HaveField("ExitCode", 0), HaveField("Stdout", MatchRegexp(`WARN .*report`))))
 	})
 
-	It("names allow-overwrite as the reason that rclone, which cannot withhold it, does not mount", framework.RcloneOnly, func() {
-		expectDiagnosis("pod/overwriter", wantedCause{explain.LinkVolume, names.ReasonInvalidVolume, "rclone", "allow-overwrite"}, asAdmin, asTenant)
+	It("names allow-overwrite as the reason that an engine which cannot withhold it does not mount", framework.RcloneOnly, framework.S3FSOnly, func() {
+		expectDiagnosis("pod/overwriter", wantedCause{explain.LinkVolume, names.ReasonInvalidVolume, string(framework.Engine()), "allow-overwrite"}, asAdmin, asTenant)
 	})
 
 	It("prints the engine's log for a workload, to an admin alone", func() {

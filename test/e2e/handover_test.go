@@ -98,7 +98,7 @@ var _ = Describe("A live mount", func() {
 		Expect(f.S3.Get(volume.Bucket, "log")).To(BeEquivalentTo(f.Sh(logger, "cat /tmp/log")))
 	})
 
-	It("loses no append of pods that write without a pause, with or without a subPath", framework.RcloneOnly, func() {
+	It("loses no append of pods that write without a pause, with or without a subPath", framework.RcloneOnly, framework.S3FSOnly, func() {
 		volume := f.NewVolume()
 		// A new log begins every eight lines, so that the queue is never empty and no file lingers.
 		script := framework.Shell(`until [ -e /tmp/stop ]; do i=$((i+1)); echo $i >>/data/log-$((i/8)) && echo $i >>/tmp/log || touch /tmp/failed; sleep 0.1; done; touch /tmp/done; exec workload idle`)

@@ -150,7 +150,7 @@ var _ = Describe("A dead mount", func() {
 		Expect(f.Node1.Path(dir + "/plugins/" + framework.DriverName)).NotTo(BeAnExistingFile())
 	})
 
-	It("loses no file whose fsync succeeded", framework.MountpointOnly, func() {
+	It("loses no file whose fsync succeeded", framework.MountpointOnly, framework.S3FSOnly, func() {
 		volume := f.NewVolume()
 		writer := f.StartPod("writer", framework.OnNode(f.Node1), framework.Mount(volume), framework.NonRoot(),
 			framework.Workload("write-loop", "-fsync", "-threads=6", "-interval=1ms", "-size=300000"))

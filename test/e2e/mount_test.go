@@ -81,13 +81,13 @@ var _ = Describe("A static volume", func() {
 		f.Create(secret)
 		noBucket := f.NewVolume(framework.WithBucket("missing-" + f.Namespace))
 		wrongKey := f.NewVolume(framework.WithSecret(secret))
-		// Admission would refuse this option for rclone in a new volume. In an edit it only warns.
+		// Admission would refuse this option for the other engines in a new volume. In an edit it only warns.
 		badOption := f.NewVolume()
 		f.Update(badOption.PV, func() { badOption.PV.Spec.MountOptions = append(badOption.PV.Spec.MountOptions, "no-such-option") })
 		reasons := map[*framework.Volume]string{
 			noBucket:  `(?i)bucket does not exist|NoSuchBucket|directory not found`,
 			wrongKey:  `(?i)SignatureDoesNotMatch|signature .*does not match|Forbidden`,
-			badOption: `unexpected argument '--no-such-option'|"no-such-option": the rclone engine`,
+			badOption: `unexpected argument '--no-such-option'|"no-such-option": the (s3fs|rclone) engine`,
 		}
 		waiting, doomed := map[*framework.Volume]*corev1.Pod{}, map[*framework.Volume]*corev1.Pod{}
 		start := time.Now()

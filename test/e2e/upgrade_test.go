@@ -35,8 +35,8 @@ var _ = Describe("An upgrade from the release", func() {
 		f.S3.Put(shared, "bystander", []byte("kept"))
 		cluster := f.DefaultCluster()
 		cluster.Spec.StorageClasses = []v1alpha1.StorageClassSpec{{Name: "prefixes", Bucket: shared}, {Name: "buckets"}}
-		if !slices.Contains(framework.Engines(), cluster.Spec.Engine) {
-			cluster.Spec.Engine = v1alpha1.EngineRclone // IMAGE_ARCHIVE has an engine that the release's image lacks.
+		if cluster.Spec.Engine == v1alpha1.EngineS3FS || !slices.Contains(framework.Engines(), cluster.Spec.Engine) {
+			cluster.Spec.Engine = v1alpha1.EngineRclone // The release, or its image, lacks the engine under test.
 		}
 		queues := cluster.Spec.Engine == v1alpha1.EngineRclone
 		f.InstallRelease(cluster)

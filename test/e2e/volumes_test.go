@@ -94,7 +94,7 @@ var _ = Describe("Volumes written for AWS's driver", func() {
 		f.Sh(pod, "cd /data; echo -n good > model; echo -n better > model.tmp; echo -n one > log")
 		_, renameErr := f.TrySh(pod, "mv /data/model.tmp /data/model")
 		_, appendErr := f.TrySh(pod, "echo -n two >> /data/log")
-		if framework.Engine() == v1alpha1.EngineRclone {
+		if framework.Engine() != v1alpha1.EngineMountpoint {
 			Expect(renameErr).NotTo(HaveOccurred())
 			Expect(appendErr).NotTo(HaveOccurred())
 			expectObjectText(volume.Bucket, "mistyped/model", "better")

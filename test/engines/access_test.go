@@ -8,7 +8,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
-var _ = describeEngines("A volume with the default options", both, func(engine v1alpha1.Engine) {
+var _ = describeEngines("A volume with the default options", all, func(engine v1alpha1.Engine) {
 	It("is writable by any user, beside an option of its own", func() {
 		p := newPod(engine)
 		p.source.MountOptions, p.source.Attributes["defaultMountOptions"] = []string{"region=us-east-1"}, "true"

@@ -20,7 +20,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
-var _ = describeEngines("Empty directories", both, func(engine v1alpha1.Engine) {
+var _ = describeEngines("Empty directories", []v1alpha1.Engine{mountpoint, rclone}, func(engine v1alpha1.Engine) {
 	var (
 		p         *pod
 		keeper    *emptydirs.Keeper
@@ -31,7 +31,7 @@ var _ = describeEngines("Empty directories", both, func(engine v1alpha1.Engine) 
 	startKeeper := func() {
 		watcher, err := emptydirs.NewWatcher()
 		Expect(err).NotTo(HaveOccurred())
-		keeper = watcher.Keep(stateFile, func() {}, GinkgoLogr)
+		keeper = watcher.Keep(stateFile, engine, func() {}, GinkgoLogr)
 		DeferCleanup(keeper.Close)
 	}
 	follow := func() {

@@ -15,7 +15,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
-var _ = describeEngines("Credentials", both, func(engine v1alpha1.Engine) {
+var _ = describeEngines("Credentials", all, func(engine v1alpha1.Engine) {
 	It("rotate under a running engine", func() {
 		p := newPod(engine)
 		store.Put(p.bucket, "file", []byte("text"))
@@ -63,14 +63,16 @@ func deadEnd() string {
 	return strings.Replace(server.URL, "http://127.0.0.1", "0.0.0.0", 1)
 }
 
-var _ = describeEngines("The cluster's proxy", both, func(engine v1alpha1.Engine) {
+var _ = describeEngines("The cluster's proxy", all, func(engine v1alpha1.Engine) {
 	It("carries the requests, and not those for credentials", func() {
 		p := newPod(engine)
 		address, requests := testenv.StartClusterProxy("127.0.0.1", store.Endpoint)
 		p.source.S3.Endpoint = "http://" + deadEnd()
 		p.credentials.Env = map[string]string{"HTTP_PROXY": address}
 		for _, guard := range []string{"true", "false"} {
-			p.source.Attributes["storeGuard"] = guard
+			if engine == mountpoint {
+				p.source.Attributes["storeGuard"] = guard
+			}
 			p.mount()
 			p.sh("echo -n text > " + guard)
 			Eventually(p.object(guard)).Should(BeEquivalentTo("text"))

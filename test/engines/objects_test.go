@@ -39,7 +39,7 @@ var _ = Describe("On a bucket that encrypts with KMS", Ordered, ContinueOnFailur
 		store = testenv.StartEncryptingS3()
 	})
 
-	describeEngines("a workload", both, func(engine v1alpha1.Engine) {
+	describeEngines("a workload", all, func(engine v1alpha1.Engine) {
 		It("stores small and multipart files, new or over old ones", func() {
 			p := newPod(engine, "part-size=5Mi")
 			store.Put(p.bucket, "old", []byte("old"))
@@ -52,7 +52,7 @@ var _ = Describe("On a bucket that encrypts with KMS", Ordered, ContinueOnFailur
 		})
 	})
 
-	describeEngines("a workload", []v1alpha1.Engine{rclone}, func(engine v1alpha1.Engine) {
+	describeEngines("a workload", []v1alpha1.Engine{s3fs, rclone}, func(engine v1alpha1.Engine) {
 		It("appends to small and multipart files", func() {
 			p := newPod(engine, "part-size=5Mi")
 			store.Put(p.bucket, "precious", []byte("old"))

@@ -210,21 +210,26 @@ func (p *pod) object(key string) func() ([]byte, error) {
 	return func() ([]byte, error) { return store.Get(p.bucket, key) }
 }
 
-// signal sends a signal to this pod's engine: the child of this process that works in the pod's directory.
 func (p *pod) signal(signal unix.Signal) {
+	GinkgoHelper()
+	pid, _ := strconv.Atoi(p.enginePid())
+	Expect(unix.Kill(pid, signal)).To(Succeed())
+}
+
+// enginePid finds this pod's engine: the child of this process that works in the pod's directory.
+func (p *pod) enginePid() string {
 	GinkgoHelper()
 	lists, _ := filepath.Glob("/proc/self/task/*/children")
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
 		for _, child := range strings.Fields(string(children)) {
 			if cwd, _ := os.Readlink("/proc/" + child + "/cwd"); cwd == filepath.Join(p.root, "run") {
-				pid, _ := strconv.Atoi(child)
-				Expect(unix.Kill(pid, signal)).To(Succeed())
-				return
+				return child
 			}
 		}
 	}
 	Fail("no engine is running")
+	return ""
 }
 
 func notice(kind protocol.NoticeKind, text string) OmegaMatcher {

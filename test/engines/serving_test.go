@@ -10,6 +10,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	mountpointdriver "github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/mountpoint"
 	rclonedriver "github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/rclone"
+	s3fsdriver "github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/s3fs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
@@ -17,7 +18,7 @@ import (
 
 const asUser = "setpriv --reuid=1001 --regid=1001 "
 
-var _ = describeEngines("A mount", both, func(engine v1alpha1.Engine) {
+var _ = describeEngines("A mount", all, func(engine v1alpha1.Engine) {
 	It("serves a prefix whose text looks like syntax, and only that prefix", func() {
 		const prefix = `my logs/day=7,x:"y" --debug $HOME é/`
 		p := newPod(engine, "prefix "+prefix)
@@ -42,7 +43,7 @@ var _ = describeEngines("A mount", both, func(engine v1alpha1.Engine) {
 
 	It("tells of an engine whose release it is not tested with", func() {
 		program := volume.Traits(engine).Program
-		versions := map[v1alpha1.Engine][]string{mountpoint: mountpointdriver.Driver.Versions, rclone: rclonedriver.Driver.Versions}[engine]
+		versions := map[v1alpha1.Engine][]string{mountpoint: mountpointdriver.Driver.Versions, s3fs: s3fsdriver.Driver.Versions, rclone: rclonedriver.Driver.Versions}[engine]
 		tested := versions[0]
 		versions[0] = "0.1"
 		defer func() { versions[0] = tested }()
@@ -57,7 +58,7 @@ var _ = describeEngines("A mount", both, func(engine v1alpha1.Engine) {
 		Expect(p.try(asUser + "--clear-groups ls")).Error().To(MatchError(ContainSubstring("Permission denied")))
 		p.source.FSGroup = new(int64(1000680000))
 		p.mount()
-		Expect(p.sh(asUser + "--groups=1000680000 sh -c 'echo x > file; stat -c %g:%a . file'")).To(Equal("1000680000:770\n1000680000:660"))
+		Expect(p.sh(asUser + "--groups=1000680000 sh -c 'umask 7; echo x > file; stat -c %g:%a . file'")).To(Equal("1000680000:770\n1000680000:660"))
 	})
 
 	It("shows other writers' files soon, without disturbing a nested mount or a working directory", func() {

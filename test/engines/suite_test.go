@@ -12,13 +12,16 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sys/unix"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/s3fs/fusermount"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
 const (
 	mountpoint = v1alpha1.EngineMountpoint
+	s3fs       = v1alpha1.EngineS3FS
 	rclone     = v1alpha1.EngineRclone
 )
 
@@ -40,19 +43,26 @@ func mountS3() string {
 // describeEngines declares specs for those of the engines that this machine has.
 func describeEngines(text string, engines []v1alpha1.Engine, body func(v1alpha1.Engine)) bool {
 	for _, engine := range engines {
-		if engine == rclone || mountS3() != "" {
+		if engine != mountpoint || mountS3() != "" {
 			Describe(text+" on "+string(engine), Label(string(engine)), func() { body(engine) })
 		}
 	}
 	return true
 }
 
-var both = []v1alpha1.Engine{mountpoint, rclone}
+var all = []v1alpha1.Engine{mountpoint, s3fs, rclone}
 
 var _ = BeforeSuite(func() {
 	Expect(os.Geteuid()).To(BeZero(), "these specs call mount(2), and need root")
 	programs := GinkgoT().TempDir()
-	Expect(os.Symlink(testenv.Program("rclone"), filepath.Join(programs, "rclone"))).To(Succeed())
+	for _, name := range []string{"s3fs", "rclone"} {
+		Expect(os.Symlink(testenv.Program(name), filepath.Join(programs, name))).To(Succeed())
+	}
+	if _, err := os.Stat(fusermount.Preferred); err == nil {
+		// The image has no such program. `make test-engines` runs the suite in a mount namespace of its own.
+		Expect(unix.Mount(os.DevNull, fusermount.Preferred, "", unix.MS_BIND, "")).To(Succeed())
+		DeferCleanup(unix.Unmount, fusermount.Preferred, 0)
+	}
 	if path := mountS3(); path != "" {
 		Expect(os.Symlink(path, filepath.Join(programs, "mount-s3"))).To(Succeed())
 	}

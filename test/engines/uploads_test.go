@@ -59,9 +59,9 @@ func (p *pod) inBackground(script string) {
 	go func() { _ = cmd.Wait() }()
 }
 
-var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
+var _ = describeEngines("Uploads", all, func(engine v1alpha1.Engine) {
 	for _, guard := range []string{"true", "false"} {
-		if engine == rclone && guard == "true" {
+		if engine == rclone && guard == "true" || engine == s3fs && guard == "false" {
 			continue
 		}
 		It("show progress within one slow part, after a failed request too, with storeGuard "+guard, func() {
@@ -76,7 +76,7 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 				testenv.WriteS3Error(w, http.StatusInternalServerError, "InternalError")
 			})
 			p.mount()
-			p.inBackground("head -c 30M /dev/zero > big")
+			p.inBackground("head -c 30M /dev/zero | tee big >/dev/null")
 			Eventually(retried).Should(BeClosed())
 			for range 8 {
 				Eventually(p.progress).Should(BeNumerically(">", p.progress()))
@@ -98,14 +98,17 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 			defer close(resume)
 			onPut(proxy, func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 				_, _ = io.Copy(io.Discard, r.Body)
-				held <- struct{}{}
+				select {
+				case held <- struct{}{}:
+				default:
+				}
 				<-resume
 			})
 			p.inBackground("echo second > second")
 			Eventually(held).Should(Receive())
 			// The plugin goes on probing the mount. The last acknowledgement can come a moment late.
 			time.Sleep(time.Second)
-			Consistently(func() uint64 { p.sh("stat -f ."); return p.progress() }, 6*time.Second, 500*time.Millisecond).Should(Equal(p.progress()))
+			Consistently(func() uint64 { Expect(p.statfs()).To(Succeed()); return p.progress() }, 6*time.Second, 500*time.Millisecond).Should(Equal(p.progress()))
 		})
 	}
 
@@ -119,7 +122,7 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 			testenv.WriteS3Error(w, http.StatusInternalServerError, "InternalError")
 		})
 		p.mount()
-		p.inBackground("head -c 100K /dev/zero > file")
+		p.inBackground("head -c 100K /dev/zero | tee file >/dev/null")
 		Eventually(p.ask).Should(HaveField("Names", ConsistOf("file")))
 		Eventually(func() int64 { p.ask(); return tries.Load() }).Should(BeNumerically(">", 3))
 		progress, before := p.progress(), tries.Load()
@@ -129,12 +132,12 @@ var _ = describeEngines("Uploads", both, func(engine v1alpha1.Engine) {
 		}).Should(BeNumerically(">", before))
 	})
 
-	It("tell of a file that is not stored although close succeeded", func() {
+	It("tell of a file that is not stored although the shell has seen no error", func() {
 		p := newPod(engine)
 		behindProxy(p).RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh(": > empty")
-		kind := map[v1alpha1.Engine]protocol.NoticeKind{mountpoint: protocol.UploadFailed, rclone: protocol.Refused}[engine]
+		kind := map[v1alpha1.Engine]protocol.NoticeKind{mountpoint: protocol.UploadFailed, s3fs: protocol.Refused, rclone: protocol.Refused}[engine]
 		Eventually(p.notices).Should(And(notice(kind, "the store denies access"), ContainElement(HaveField("File", "empty"))))
 	})
 })

@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
@@ -91,21 +90,17 @@ func Run(t *testing.T, description string) {
 	logf.SetLogger(GinkgoLogr)
 
 	suite, reporter := GinkgoConfiguration()
-	other := v1alpha1.EngineMountpoint
-	if Engine() == other {
-		other = v1alpha1.EngineRclone
-	}
 	if suite.LabelFilter != "" {
 		suite.LabelFilter = "(" + suite.LabelFilter + ") && "
 	}
-	suite.LabelFilter += "!" + string(other)
+	suite.LabelFilter += "(" + string(Engine()) + " || !(mountpoint || s3fs || rclone))"
 	suite.FailFast = suite.FailFast || keepCluster()
 	RunSpecs(t, description+" on "+string(Engine()), suite, reporter)
 }
 
 func (f *Framework) beforeSuite() {
 	if imageArchive() == "" {
-		Expect(Engines()).To(ContainElement(Engine()), "ENGINE must be rclone, or mountpoint with mount-s3 on PATH or in MOUNT_S3")
+		Expect(Engines()).To(ContainElement(Engine()), "ENGINE must be s3fs or rclone, or mountpoint with mount-s3 on PATH or in MOUNT_S3")
 	}
 	if testRelease() {
 		f.Binary = testenv.Program("released")

@@ -12,6 +12,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Process is a process of a pod's container.
@@ -87,7 +89,7 @@ func (f *Framework) Process(pod *corev1.Pod, name string) Process {
 	return f.waitForProcess(pod, name, func(p Process) bool { return p.Name() == name })
 }
 
-// EngineProcess waits for the mount-s3 or rclone that serves in a mount pod, and returns it.
+// EngineProcess waits for the engine that serves in a mount pod, and returns it.
 func (f *Framework) EngineProcess(mountPod *corev1.Pod) Process {
 	GinkgoHelper()
 	return f.waitForProcess(mountPod, "engine", Process.IsEngine)
@@ -95,8 +97,7 @@ func (f *Framework) EngineProcess(mountPod *corev1.Pod) Process {
 
 // IsEngine reports whether the process serves a FUSE descriptor.
 func (p Process) IsEngine() bool {
-	return (p.Name() == "mount-s3" || p.Name() == "rclone") &&
-		slices.ContainsFunc(p.Args, func(arg string) bool { return strings.HasPrefix(arg, "/dev/fd/") })
+	return slices.ContainsFunc(volume.Engines(), func(e volume.EngineTraits) bool { return e.Program == p.Name() }) && !slices.Contains(p.Args, "--version")
 }
 
 func (f *Framework) waitForProcess(pod *corev1.Pod, what string, matches func(Process) bool) Process {

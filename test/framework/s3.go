@@ -19,7 +19,13 @@ import (
 // its fault is lifted, and it closes once the spec's mounts are gone.
 func (f *Framework) StartProxy(options ...testenv.ServerOption) *testenv.Proxy {
 	GinkgoHelper()
-	proxy := testenv.StartProxy(HostIP, S3Endpoint, append(options, f.closeAfterCleanUp())...)
+	return f.StartProxyTo(S3Endpoint, options...)
+}
+
+// StartProxyTo is StartProxy for another store, which may be on loopback.
+func (f *Framework) StartProxyTo(target string, options ...testenv.ServerOption) *testenv.Proxy {
+	GinkgoHelper()
+	proxy := testenv.StartProxy(HostIP, target, append(options, f.closeAfterCleanUp())...)
 	f.spec.proxies = append(f.spec.proxies, proxy)
 	return proxy
 }

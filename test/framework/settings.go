@@ -26,20 +26,21 @@ var (
 	Long = ginkgo.Label("long")
 	// Bare starts a spec on a cluster on which nothing is installed.
 	Bare = ginkgo.Label(bareLabel)
-	// MountpointOnly and RcloneOnly run a spec only when that engine is under test.
+	// These run a spec only when that engine is under test. A spec can have two of them.
 	MountpointOnly = ginkgo.Label(string(v1alpha1.EngineMountpoint))
+	S3FSOnly       = ginkgo.Label(string(v1alpha1.EngineS3FS))
 	RcloneOnly     = ginkgo.Label(string(v1alpha1.EngineRclone))
 )
 
 const bareLabel = "bare"
 
-// Engines returns the engines in the image: rclone, and mountpoint if mount-s3 is on PATH or
+// Engines returns the engines in the image: s3fs, rclone, and mountpoint if mount-s3 is on PATH or
 // named in MOUNT_S3.
 func Engines() []v1alpha1.Engine {
 	if _, err := exec.LookPath(cmp.Or(os.Getenv("MOUNT_S3"), "mount-s3")); err == nil {
-		return []v1alpha1.Engine{v1alpha1.EngineMountpoint, v1alpha1.EngineRclone}
+		return []v1alpha1.Engine{v1alpha1.EngineMountpoint, v1alpha1.EngineS3FS, v1alpha1.EngineRclone}
 	}
-	return []v1alpha1.Engine{v1alpha1.EngineRclone}
+	return []v1alpha1.Engine{v1alpha1.EngineS3FS, v1alpha1.EngineRclone}
 }
 
 // Engine returns the engine under test, which the default installation has in spec.engine:

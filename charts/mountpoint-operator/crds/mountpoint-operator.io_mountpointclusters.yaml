@@ -1257,9 +1257,10 @@ spec:
                 default: mountpoint
                 description: |-
                   Engine serves volumes that do not set the attribute "engine": mountpoint (Mountpoint for
-                  Amazon S3), or rclone for workloads that need rename or random writes.
+                  Amazon S3), s3fs for ordinary programs, or rclone for writes that must not wait for the store.
                 enum:
                 - mountpoint
+                - s3fs
                 - rclone
                 type: string
               inlineVolumes:

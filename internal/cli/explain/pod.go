@@ -29,7 +29,7 @@ func (q *inquiry) checkPod() finding {
 		return fine("%s on node %s", pod.Status.Phase, pod.Spec.NodeName)
 	case pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers:
 		return broken("UserNamespace",
-			"the pod sets hostUsers: false, so its volumes must be ID-mapped mounts, which neither Mountpoint nor rclone can serve",
+			"the pod sets hostUsers: false, so its volumes must be ID-mapped mounts, which no engine can serve",
 			"remove hostUsers: false from the pod; on OpenShift, run it under restricted-v2, not restricted-v3")
 	case mountpod.Finished(pod):
 		return broken("PodRejected", fmt.Sprintf("the pod ended before it started (%s): %s", pod.Status.Reason, pod.Status.Message),

@@ -46,6 +46,9 @@ type Config struct {
 	TakesOver bool
 	// Guarded reads the store guard's counters. It is nil when the guard is not in the path.
 	Guarded func() guard.Traffic
+	// Signer is the way to the store for an engine that holds no keys, and Unreachable takes its failures.
+	Signer      *guard.Signer
+	Unreachable func(error)
 	// Env is the engine's whole environment.
 	Env []string
 	// Output gets the engine's log.
@@ -83,7 +86,10 @@ type Engine struct {
 	Config
 	Dialect Dialect
 	Program string
-	cmd     *exec.Cmd
+	// Fuse is the descriptor that the program inherits. A dialect's Command can put another in its place.
+	Fuse   *os.File
+	cmd    *exec.Cmd
+	atExit []func()
 
 	ready     chan struct{}
 	markReady func()
@@ -97,18 +103,25 @@ type Engine struct {
 	killedFor string
 }
 
-// Start runs the volume's engine, found on PATH. The caller still has to close fuse.
+// Start runs the volume's engine, found on PATH. It closes fuse.
 func Start(driver Driver, config Config, fuse *os.File) (*Engine, error) {
-	e := &Engine{Config: config, Program: volume.Traits(config.Volume.Engine).Program, ready: make(chan struct{})}
+	e := &Engine{Config: config, Program: volume.Traits(config.Volume.Engine).Program, Fuse: fuse, ready: make(chan struct{})}
+	defer func() { _, _ = fuse.Close(), e.Fuse.Close() }()
 	e.markReady = sync.OnceFunc(func() { close(e.ready) })
 	path, err := exec.LookPath(e.Program)
 	if err != nil {
 		return nil, fmt.Errorf("the mount pod's image has no %s on its PATH; choose another engine, or set spec.mountPods.image", e.Program)
 	}
-	var end context.CancelFunc
-	e.ended, end = context.WithCancel(context.Background())
+	ended, markEnded := context.WithCancel(context.Background())
+	end := func() {
+		for _, stop := range e.atExit {
+			stop()
+		}
+		markEnded()
+	}
+	e.ended = ended
 	e.Dialect = driver.New(e)
-	output, err := e.prepare(path, fuse)
+	output, err := e.prepare(path)
 	if err != nil {
 		end()
 		return nil, fmt.Errorf("cannot prepare %s: %w", e.Program, err)
@@ -124,7 +137,7 @@ func Start(driver Driver, config Config, fuse *os.File) (*Engine, error) {
 	return e, nil
 }
 
-func (e *Engine) prepare(path string, fuse *os.File) (io.Reader, error) {
+func (e *Engine) prepare(path string) (io.Reader, error) {
 	args, env, err := e.Dialect.Command()
 	if err != nil {
 		return nil, err
@@ -132,7 +145,7 @@ func (e *Engine) prepare(path string, fuse *os.File) (io.Reader, error) {
 	e.cmd = shield.Command(path, args...)
 	e.cmd.Dir = e.RunDir
 	e.cmd.Env = slices.Concat(e.Env, env, []string{"HOME=" + e.RunDir, "TMPDIR=" + e.RunDir})
-	e.cmd.ExtraFiles = []*os.File{fuse}
+	e.cmd.ExtraFiles = []*os.File{e.Fuse}
 	e.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	output, err := e.cmd.StdoutPipe()
 	e.cmd.Stderr = e.cmd.Stdout
@@ -197,6 +210,9 @@ func (e *Engine) Tell(kind protocol.NoticeKind, file, message string) {
 
 // MarkReady is for the dialect to call once the engine answers on the descriptor.
 func (e *Engine) MarkReady() { e.markReady() }
+
+// AtExit is for a dialect's Command. It has stop called before the engine counts as gone.
+func (e *Engine) AtExit(stop func()) { e.atExit = append(e.atExit, stop) }
 
 // Lifetime ends once the process is gone.
 func (e *Engine) Lifetime() context.Context { return e.ended }

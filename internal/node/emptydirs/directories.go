@@ -55,7 +55,7 @@ var rcloneTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 // Nothing is asked of the store.
 func (t *tracker) madeHere(fd int, a attributes) bool {
 	switch {
-	case !a.isDir || a.removed:
+	case !a.isDir || a.removed || t.stored:
 		return false
 	case !a.modified.Equal(t.rootTime):
 		return !a.modified.Equal(rcloneTime)
@@ -170,6 +170,9 @@ func (t *tracker) upFrom(from *directory, visit func(*directory)) {
 
 // scan finds the directories that were made where nothing watches, among the kernel's new inodes.
 func (t *tracker) scan(reach uint64) {
+	if t.stored {
+		return
+	}
 	if t.newest > t.scanned+farReach {
 		t.scanned = t.newest - farReach
 	}

@@ -17,7 +17,9 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 const (
@@ -33,8 +35,10 @@ const (
 type Keeper struct {
 	watcher   *Watcher
 	stateFile string
-	sweepNow  func()
-	log       logr.Logger
+	// stored is true for an engine that stores its directories itself, which leaves only subPaths to watch.
+	stored   bool
+	sweepNow func()
+	log      logr.Logger
 
 	lock    sync.Mutex
 	current *tracker
@@ -56,8 +60,8 @@ type state struct {
 
 // Keep returns a Keeper, which carries on from stateFile if there is one. It calls sweepNow when a
 // subPath has a new directory, to which it must be bound.
-func (w *Watcher) Keep(stateFile string, sweepNow func(), log logr.Logger) *Keeper {
-	k := &Keeper{watcher: w, stateFile: stateFile, sweepNow: sweepNow, log: log}
+func (w *Watcher) Keep(stateFile string, engine v1alpha1.Engine, sweepNow func(), log logr.Logger) *Keeper {
+	k := &Keeper{watcher: w, stateFile: stateFile, stored: volume.Traits(engine).StoresDirectories, sweepNow: sweepNow, log: log}
 	var saved state
 	text, err := os.ReadFile(stateFile) //nolint:gosec // The file is the plugin's own.
 	if err == nil {

@@ -40,7 +40,7 @@ func (a startEngine) perform(l *Loop) Event {
 		return mounted{source: a.source, err: l.unsaved}
 	}
 	parsed, invalid := volume.Parse(a.mount.Source) // The mounter reports a source that does not parse.
-	file, device, err := l.Kernel.Mount(a.source, a.readOnly, invalid == nil && parsed.OpenToAll())
+	file, device, err := l.Kernel.Mount(a.source, MountOptions{Engine: a.mount.Source.Engine, ReadOnly: a.readOnly, OpenToAll: invalid == nil && parsed.OpenToAll()})
 	if err == nil {
 		l.Log.Info("Starting an engine", "connection", a.source, "pod", a.pod, "identity", a.mount.Credentials.Description)
 		l.Mounters.Send(a.session, protocol.Request{Mount: &a.mount}, file)

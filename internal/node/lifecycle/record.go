@@ -155,6 +155,9 @@ func (m *Mount) restoreConnection(r *connectionRecord, state connState) {
 // Name returns the S3Mount's name.
 func (m *Mount) Name() string { return m.name }
 
+// Engine returns the one that serves the mount.
+func (m *Mount) Engine() v1alpha1.Engine { return m.source.Engine }
+
 // Writable reports whether the mount has a connection that takes writes.
 func (m *Mount) Writable() bool { return len(m.connections) > 0 && !m.readOnly }
 

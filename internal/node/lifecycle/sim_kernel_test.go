@@ -46,7 +46,8 @@ func (s *sim) conn(source handover.Source) *simConn {
 
 type simKernel struct{ *sim }
 
-func (k simKernel) Mount(source handover.Source, readOnly, _ bool) (*os.File, uint64, error) {
+func (k simKernel) Mount(source handover.Source, options MountOptions) (*os.File, uint64, error) {
+	readOnly := options.ReadOnly
 	k.must(!slices.ContainsFunc(k.conns, func(c *simConn) bool { return c.source == source && !c.removed }), "a connection's name is used twice")
 	k.must(readOnly || !k.source.ReadOnly, "a read-only volume has a writable connection")
 	k.must(len(k.conns) < 40+5*int(k.now().Sub(simStart).Seconds()), "engines are started without a pause")

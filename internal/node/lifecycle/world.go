@@ -27,10 +27,18 @@ type World struct {
 	Apart func(work func() Event)
 }
 
+// MountOptions is what the kernel's side of a connection depends on.
+type MountOptions struct {
+	Engine   v1alpha1.Engine
+	ReadOnly bool
+	// OpenToAll has the kernel check no owner or mode.
+	OpenToAll bool
+}
+
 // Kernel is the node's mounts. Only Probe, InUse, Sweep, Stage and Commit may block.
 type Kernel interface {
 	// Mount makes a connection, and returns the descriptor for its engine and its device number.
-	Mount(source handover.Source, readOnly, openToAll bool) (*os.File, uint64, error)
+	Mount(source handover.Source, options MountOptions) (*os.File, uint64, error)
 	// Abort ends a connection wherever it is mounted.
 	Abort(source handover.Source) error
 	// Forget drops what is kept from one connection to the next, as the last one has ended.

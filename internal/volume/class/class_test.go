@@ -201,7 +201,7 @@ var _ = Describe("Validate", func() {
 		Entry(nil, "given twice", nil, "allow-delete,prefix=a/"),
 		Entry(nil, `use "true" or "false"`, params{"defaultMountOptions": "keep"}),
 		Entry(nil, `defaultMountOptions: "true"`, params{"engine": "rclone"}, "region=eu-west-1"),
-		Entry(nil, "engine", params{"engine": "s3fs"}),
+		Entry(nil, "engine", params{"engine": "goofys"}),
 	)
 
 	It("takes every volume attribute for one", func() {

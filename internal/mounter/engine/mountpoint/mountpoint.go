@@ -28,7 +28,7 @@ var Driver = engine.Driver{
 type mountpoint struct {
 	*engine.Engine
 	watchOnce sync.Once
-	meter     meter
+	meter     engine.Meter
 }
 
 func (m *mountpoint) Command() (args, env []string, err error) {

@@ -1,0 +1,294 @@
+package relay
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// gapSize bounds what s3fs fetches around one run of bytes, to fill its parts up to the least size.
+const gapSize = 10 << 20
+
+// file is what the relay knows of a file that is open, or that has requests waiting.
+type file struct {
+	node uint64
+
+	// The relay's lock guards these. References are handles, and requests that are not answered yet.
+	references, reads int
+	last              chan struct{}
+
+	// Reads see these without taking a turn.
+	size atomic.Uint64
+	// failure is the errno that every call gets once the engine's copy of the file is spoiled.
+	failure atomic.Uintptr
+
+	// The request whose turn it is owns these.
+	handles int
+	writers []uint64
+	// next is where the last write ended, and jumps counts those that began elsewhere.
+	next, jumps uint64
+	// changed is true if no flush has followed the last change.
+	changed bool
+}
+
+func (f *file) failed() unix.Errno { return unix.Errno(f.failure.Load()) }
+
+// hold returns a node's file with one more reference. The caller has the lock.
+func (r *Relay) hold(node uint64) *file {
+	f := r.files[node]
+	if f == nil {
+		f = &file{node: node, last: done()}
+		r.files[node] = f
+	}
+	f.references++
+	return f
+}
+
+// refer changes the number of references.
+func (r *Relay) refer(f *file, change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if f.references += change; f.references == 0 {
+		delete(r.files, f.node)
+	}
+}
+
+// inTurn answers the requests for one file in the order in which they came, and returns a channel
+// that is closed once this one is answered.
+func (r *Relay) inTurn(q request, handle func(*file, request) reply) <-chan struct{} {
+	return r.takeTurn(q.node(), func(f *file) { r.answer(handle(f, q)) })
+}
+
+func (r *Relay) takeTurn(node uint64, act func(*file)) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := r.hold(node)
+	earlier, over := f.last, make(chan struct{})
+	f.last = over
+	go func() {
+		<-earlier
+		act(f)
+		r.refer(f, -1)
+		close(over)
+	}()
+	return over
+}
+
+func (r *Relay) addHandle(f *file, handle uint64, writes bool) {
+	r.refer(f, 1)
+	if f.handles++; writes {
+		f.writers = append(f.writers, handle)
+	}
+}
+
+func (r *Relay) create(q request) {
+	writes := q.opensToWrite()
+	r.send(q, func(answer reply) {
+		if answer.errno() == 0 {
+			node, handle := answer.created()
+			r.takeTurn(node, func(f *file) { r.addHandle(f, handle, writes) })
+		}
+		r.answer(answer)
+	})
+}
+
+func (r *Relay) open(f *file, q request) reply {
+	if errno := f.failed(); errno != 0 {
+		return newReply(q.unique(), errno)
+	}
+	answer := r.call(q)
+	if answer.errno() != 0 {
+		return answer
+	}
+	// s3fs has just asked the store. The kernel's idea of the size can be older.
+	attributes := r.ask(opGetattr, f.node, 0, 0)
+	errno := attributes.errno()
+	if errno == 0 && f.handles > 0 && attributes.attributeSize() != f.size.Load() {
+		// s3fs has resized its copy of the old content, and fills it up with zeros.
+		errno = r.spoil(f, unix.ESTALE)
+	}
+	if errno != 0 {
+		r.ask(opRelease, f.node, answer.openedHandle(), 0, 0)
+		return newReply(q.unique(), errno)
+	}
+	f.size.Store(attributes.attributeSize())
+	r.addHandle(f, answer.openedHandle(), q.opensToWrite())
+	return answer
+}
+
+// read takes no turn, so that the kernel can read ahead.
+func (r *Relay) read(q request) {
+	r.mu.Lock()
+	f := r.hold(q.node())
+	var reserved uint64
+	if f.reads++; f.reads == 1 {
+		reserved = min(f.size.Load(), r.config.Prefetch)
+		r.fetching += reserved
+	}
+	r.mu.Unlock()
+	finish := func(answer reply) {
+		r.mu.Lock()
+		f.reads--
+		r.fetching -= reserved
+		r.mu.Unlock()
+		r.refer(f, -1)
+		r.answer(answer)
+		if answer.errno() == unix.ENOSPC {
+			r.config.Tell(NoSpace)
+		}
+	}
+	if f.failed() == unix.ESTALE {
+		finish(newReply(q.unique(), unix.ESTALE))
+		return
+	}
+	r.send(q, finish)
+}
+
+func (r *Relay) write(f *file, q request) reply {
+	if q.appends() {
+		q.setOffset(f.size.Load())
+	}
+	if q.offset() != f.next {
+		f.jumps++
+	}
+	errno := f.failed()
+	switch {
+	case errno != 0:
+	case q.offset()+q.length() > r.config.MaxSize:
+		errno = unix.EFBIG
+	case !r.fits(f, q.length()):
+		errno = unix.ENOSPC
+	default:
+		answer := r.call(q)
+		if errno = answer.errno(); errno == 0 {
+			f.next, f.changed = q.offset()+answer.written(), true
+			f.size.Store(max(f.size.Load(), f.next))
+			return answer
+		}
+	}
+	return newReply(q.unique(), r.spoil(f, errno))
+}
+
+// fits must be stricter than the check that s3fs makes itself. When that one fails, s3fs starts to
+// upload the file as it is written, and then drops or misplaces whatever is not written in order.
+func (r *Relay) fits(f *file, more uint64) bool {
+	r.mu.Lock()
+	reserved := r.fetching
+	r.mu.Unlock()
+	return r.config.Room() >= more+reserved+min(f.size.Load(), gapSize*(f.jumps+1))
+}
+
+// spoil gives the engine's copy of a file up, so that the object stays as it was at the last flush.
+// s3fs cannot be kept from uploading the copy, so it gets a mark that the store guard refuses.
+func (r *Relay) spoil(f *file, errno unix.Errno) unix.Errno {
+	if !f.failure.CompareAndSwap(0, uintptr(errno)) {
+		return f.failed()
+	}
+	r.ask(opSetattr, f.node, setTimes, 0, 0, 0, r.config.Spoiled, uint64(time.Now().Unix()), 0, 0, 0, 0, 0)
+	if trouble, known := troubles[errno]; known {
+		r.config.Tell(trouble)
+	}
+	return errno
+}
+
+var troubles = map[unix.Errno]Trouble{unix.ENOSPC: NoSpace, unix.EFBIG: TooLarge, unix.ESTALE: ChangedElsewhere}
+
+// flush is for a close or an fsync.
+func (r *Relay) flush(f *file, q request) reply {
+	if !slices.Contains(f.writers, q.handle()) {
+		if q.opcode() == opFsync && f.changed && len(f.writers) > 0 {
+			// s3fs would ignore an fsync through a descriptor that only reads.
+			return newReply(q.unique(), r.store(f, f.writers[0]))
+		}
+		return r.call(q)
+	}
+	if errno := r.mayStore(f); errno != 0 {
+		return newReply(q.unique(), errno)
+	}
+	return r.call(q)
+}
+
+// mayStore comes before each flush, whose caller hears of any failure.
+func (r *Relay) mayStore(f *file) unix.Errno {
+	if f.changed && !r.fits(f, 0) {
+		r.spoil(f, unix.ENOSPC)
+	}
+	f.changed = false
+	return f.failed()
+}
+
+func (r *Relay) store(f *file, handle uint64) unix.Errno {
+	if errno := r.mayStore(f); errno != 0 {
+		return errno
+	}
+	return r.ask(opFlush, f.node, handle, 0, 0).errno()
+}
+
+func (r *Relay) release(f *file, q request) reply {
+	r.closeHandle(f, q.handle())
+	return r.call(q)
+}
+
+func (r *Relay) closeHandle(f *file, handle uint64) {
+	if slices.Contains(f.writers, handle) {
+		// A mapped file is written after its close.
+		if f.changed && len(f.writers) == 1 && r.store(f, handle) != 0 {
+			r.config.Tell(LateFailure)
+		}
+		if f.failed() != 0 {
+			// The upload is refused, but s3fs then forgets the attributes of its copy.
+			r.ask(opFlush, f.node, handle, 0, 0)
+		}
+	}
+	f.writers = slices.DeleteFunc(f.writers, func(writer uint64) bool { return writer == handle })
+	if f.handles--; f.handles == 0 {
+		f.next, f.jumps, f.changed = 0, 0, false
+		f.failure.Store(0)
+	}
+	r.refer(f, -1)
+}
+
+func (r *Relay) setattr(f *file, q request) reply {
+	size, resizes := q.newSize()
+	switch {
+	case f.failed() != 0:
+		return newReply(q.unique(), f.failed())
+	case !resizes:
+		return r.call(q)
+	case size > r.config.MaxSize:
+		r.config.Tell(TooLarge)
+		return newReply(q.unique(), unix.EFBIG)
+	case len(f.writers) > 0:
+		return r.resize(f, q, size)
+	}
+	// s3fs stores a new size only at the close of a file that is open for writing.
+	opened := r.open(f, newRequest(opOpen, 1<<62+r.own.Add(1), f.node, unix.O_WRONLY))
+	if opened.errno() != 0 {
+		return newReply(q.unique(), opened.errno())
+	}
+	handle := opened.openedHandle()
+	answer := r.resize(f, q, size)
+	if errno := r.store(f, handle); errno != 0 {
+		answer = newReply(q.unique(), errno)
+	}
+	r.closeHandle(f, handle)
+	r.ask(opRelease, f.node, handle, unix.O_WRONLY, 0)
+	return answer
+}
+
+func (r *Relay) resize(f *file, q request, size uint64) reply {
+	// While a file is open twice, s3fs shortens it only if all changes are stored.
+	if f.handles > 1 && size < f.size.Load() {
+		if errno := r.store(f, f.writers[0]); errno != 0 {
+			return newReply(q.unique(), errno)
+		}
+	}
+	answer := r.call(q)
+	if answer.errno() == 0 {
+		f.changed = true
+		f.size.Store(answer.attributeSize())
+	}
+	return answer
+}
