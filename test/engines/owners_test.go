@@ -79,6 +79,14 @@ var _ = describeEngines("Owners and modes", onlyS3FS, func(engine v1alpha1.Engin
 		})
 	})
 
+	It("give the volume's uid what root makes, as the kubelet does a subPath", func() {
+		p := newPod(engine, "uid=1001", "allow-other")
+		p.mount()
+		p.sh("mkdir -m 755 sub")
+		p.sh(as("1001", "echo -n text > sub/file"))
+		Expect(p.object("sub/file")()).To(BeEquivalentTo("text"))
+	})
+
 	It("leave the engine without a key to the store", func() {
 		p := newPod(engine)
 		p.mount()

@@ -94,20 +94,6 @@ func hasEntries(dir int) bool {
 	return len(names) > 0
 }
 
-// makeDir makes a directory and its parents, and opens it. Unlike an open, a mkdir never trusts the
-// kernel's cache.
-func makeDir(root int, name string) (int, error) {
-	parent, err := handover.OpenOrMakeDir(root, path.Dir(name))
-	if err != nil {
-		return -1, err
-	}
-	defer closeFD(parent)
-	if err := unix.Mkdirat(parent, path.Base(name), 0o777); err != nil && !errors.Is(err, unix.EEXIST) {
-		return -1, &os.PathError{Op: "mkdir", Path: name, Err: err}
-	}
-	return handover.OpenPath(parent, path.Base(name))
-}
-
 func removeDir(root int, name string) error {
 	parent, err := handover.OpenPath(root, path.Dir(name))
 	if err != nil {

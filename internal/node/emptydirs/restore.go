@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 // takeOver orders the earlier connection's directories for this one.
@@ -74,7 +76,7 @@ func (t *tracker) obey(budget time.Duration) {
 		}
 		var err error
 		if orders[name] {
-			_, err = t.adopt(makeDir(t.root, name))
+			_, err = t.adopt(handover.MakeDir(t.root, name))
 		} else {
 			err = removeDir(t.root, name)
 		}

@@ -46,7 +46,7 @@ func (t *tracker) keepSubPaths() {
 		}
 		open := handover.OpenPath
 		if before != 0 {
-			open = makeDir
+			open = handover.MakeDir
 		}
 		node, err := t.adopt(open(t.root, name))
 		if t.failed(err) {

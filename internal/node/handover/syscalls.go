@@ -36,15 +36,50 @@ func OpenOrMakeDir(dir int, name string) (int, error) {
 	if !errors.Is(err, unix.ENOENT) || name == "." {
 		return fd, err
 	}
+	return MakeDir(dir, name)
+}
+
+// MakeDir makes a directory and its parents, and opens it. Unlike an open, a mkdir never trusts the
+// kernel's cache.
+func MakeDir(dir int, name string) (int, error) {
 	parent, err := OpenOrMakeDir(dir, path.Dir(name))
 	if err != nil {
 		return -1, err
 	}
 	defer closeFD(parent)
-	if err := unix.Mkdirat(parent, path.Base(name), 0o777); err != nil && !errors.Is(err, unix.EEXIST) {
-		return -1, &os.PathError{Op: "mkdir", Path: name, Err: err}
+	refused := unix.Mkdirat(parent, path.Base(name), 0o777)
+	if refused != nil && !errors.Is(refused, unix.EEXIST) {
+		return -1, &os.PathError{Op: "mkdir", Path: name, Err: refused}
 	}
-	return OpenPath(parent, path.Base(name))
+	fd, err := OpenPath(parent, path.Base(name))
+	if err != nil || refused != nil {
+		return fd, err
+	}
+	if err := inheritAccess(parent, fd); err != nil {
+		closeFD(fd)
+		return -1, &os.PathError{Op: "set the owner and mode of", Path: name, Err: err}
+	}
+	return fd, nil
+}
+
+// inheritAccess gives a new directory its parent's owner and mode. Under an engine that stores them,
+// it would be root's alone. The other engines have given it the same already, and are asked nothing.
+func inheritAccess(parent, fd int) error {
+	const cached, wanted = unix.AT_EMPTY_PATH | unix.AT_STATX_DONT_SYNC, unix.STATX_MODE | unix.STATX_UID | unix.STATX_GID
+	var want, got unix.Statx_t
+	if err := errors.Join(unix.Statx(parent, "", cached, wanted, &want), unix.Statx(fd, "", cached, wanted, &got)); err != nil {
+		return err
+	}
+	// A root has no rights in the kernel's cache until its engine has been asked for them.
+	if want.Mode&0o777 == 0 || want.Mode == got.Mode && want.Uid == got.Uid && want.Gid == got.Gid {
+		return nil
+	}
+	opened, err := unix.Openat(fd, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer closeFD(opened)
+	return errors.Join(unix.Fchown(opened, int(want.Uid), int(want.Gid)), unix.Fchmod(opened, uint32(want.Mode)&^unix.S_IFMT))
 }
 
 // identity is what the kernel knows of an open path without asking its file system.

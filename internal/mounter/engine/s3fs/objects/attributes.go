@@ -45,7 +45,8 @@ func (o *Objects) present(key string, stored http.Header) http.Header {
 	if mode&unix.S_IFMT == 0 || kind == unix.S_IFDIR {
 		mode = mode&^unix.S_IFMT | kind
 	}
-	if access.UID != nil && header.Get(metaUID) == "" {
+	// What root makes is the volume's owner's too, or a subPath that the kubelet has made would keep that user out.
+	if owner := header.Get(metaUID); access.UID != nil && (owner == "" || owner == "0") {
 		header.Set(metaUID, strconv.FormatInt(*access.UID, 10))
 	}
 	if access.GID != nil {
