@@ -25,6 +25,7 @@ jobs:
         - {name: Long end-to-end specs on the released mount-s3, make: test-e2e-long ENGINE=mountpoint}
         - {name: Long end-to-end specs on s3fs, make: test-e2e-long ENGINE=s3fs}
         - {name: All end-to-end specs on rclone, make: test-e2e test-e2e-long ENGINE=rclone}
+        - {name: Long specs of the engines, make: test-engines LABELS=long}
         - {name: The table of programs, make: compare-engines}
         - {name: Long envtest specs, make: test-long}
         - {name: A node in a virtual machine, make: test-vm}
