@@ -50,6 +50,13 @@ var _ = Describe("On a bucket that encrypts with KMS", Ordered, ContinueOnFailur
 				To(HaveField("ServerSideEncryption", BeEquivalentTo("aws:kms")))
 			Expect(p.notices()).To(BeEmpty())
 		})
+
+		It("reads a file to its end, and closes it", func() {
+			p := newPod(engine)
+			store.Put(p.bucket, "file", []byte("text"))
+			p.mount()
+			Expect(p.python("f = os.open('file', os.O_RDONLY); print(os.read(f, 100).decode()); attempt(os.close, f)")).To(Equal("text\nok"))
+		})
 	})
 
 	describeEngines("a workload", []v1alpha1.Engine{s3fs, rclone}, func(engine v1alpha1.Engine) {

@@ -141,6 +141,8 @@ func arguments(config engine.Config) []string {
 		// rclone would delete an object whose ETag or size is not what it has just sent, as happens under
 		// encryption, or when another writer comes next. The store still checks each upload's Content-MD5.
 		"--ignore-checksum", "--ignore-size",
+		// It would also fail the close of a file that was read, if the ETag is not its MD5.
+		"--no-checksum",
 		// The file's own time would cost a request for each entry of a listing.
 		"--use-server-modtime", "--no-unicode-normalization",
 		// See listings.
