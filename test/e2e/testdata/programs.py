@@ -22,7 +22,6 @@ from pathlib import Path
 
 import duckdb
 import filelock
-import h5py
 import huggingface_hub
 import numpy as np
 import pyarrow as pa
@@ -49,7 +48,7 @@ def shell(script: str, *arguments: str) -> str:
     dates = {"GIT_AUTHOR_DATE": "@0 +0000", "GIT_COMMITTER_DATE": "@0 +0000"}
     result = subprocess.run(["bash", "-eo", "pipefail", "-c", script, *arguments], env=os.environ | dates, capture_output=True, text=True)
     if result.returncode != 0:
-        raise OSError(result.stderr)
+        raise OSError(result.returncode, result.stderr)
     return result.stdout
 
 
@@ -117,9 +116,14 @@ def memmap() -> None:
 
 @program("HDF5, by h5py")
 def hdf5() -> None:
-    for name in "ab":
-        with h5py.File("data.h5", "a") as file:
-            file.create_dataset(name, data=np.arange(1000), track_times=False)
+    # The library crashes its process after a write has failed.
+    script = """
+import h5py
+for name in "ab":
+    with h5py.File("data.h5", "a") as file:
+        file.create_dataset(name, data=range(1000), track_times=False)
+"""
+    shell('"$0" -c "$1"', sys.executable, script)
 
 
 @program("A zip archive, added to")
