@@ -39,11 +39,23 @@ func (r *run) expectRecovery() {
 	r.topUp()
 	for _, w := range r.live {
 		f.WaitForProgress(w.pod)
-		Expect(f.Restarts(w.pod)).To(BeZero(), "pod %s", w.pod.Name)
+		Expect(restartsAfterRunning(w.pod)).To(BeZero(), "pod %s", w.pod.Name)
 	}
 
 	By("checking that the search for leaks sees what is there")
 	Expect(r.leftovers()).To(ContainElements(HavePrefix("mount "), HavePrefix("pod "), HavePrefix("S3Mount "), HavePrefix("object ")))
+}
+
+// restartsAfterRunning leaves out a start that was called off, as it is when the kubelet is killed meanwhile.
+func restartsAfterRunning(pod *corev1.Pod) (int32, error) {
+	if err := f.Refresh(pod); err != nil {
+		return 0, err
+	}
+	status := pod.Status.ContainerStatuses[0]
+	if last := status.LastTerminationState.Terminated; last != nil && last.Reason == "StartError" && strings.Contains(last.Message, "context canceled") {
+		return status.RestartCount - 1, nil
+	}
+	return status.RestartCount, nil
 }
 
 func (r *run) expectPromisedEdits() {
