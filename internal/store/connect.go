@@ -48,8 +48,10 @@ type Config struct {
 	Identity string
 
 	// Keys and Trust are for a Connector. Without keys, the pod's own identity signs: IRSA, EKS Pod Identity or the node's role.
-	Keys  *aws.Credentials
-	Trust Trust
+	Keys *aws.Credentials
+	// Anonymous sends requests without any signature.
+	Anonymous bool
+	Trust     Trust
 }
 
 // ConfigOf returns what a volume says of its bucket. It leaves out the other endpoints, which not every request can use.
@@ -153,6 +155,9 @@ func (c *Connector) connect(ctx context.Context, cfg Config) (*session, aws.Cred
 		shared = &session{client: client, patient: withPatience(client)}
 		c.sessions[cfg.Trust] = shared
 	}
+	if cfg.Anonymous {
+		return shared, aws.AnonymousCredentials{}, nil
+	}
 	if cfg.Keys != nil {
 		return shared, credentials.StaticCredentialsProvider{Value: *cfg.Keys}, nil
 	}
@@ -199,7 +204,7 @@ func newHTTPClient(ca string) (*http.Client, error) {
 // withPatience returns a client that gives a busy store the time to copy an object or a part.
 func withPatience(client *http.Client) *http.Client {
 	transport := client.Transport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = 0
+	transport.ResponseHeaderTimeout, transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, 256, 256
 	return &http.Client{Timeout: 5 * time.Minute, CheckRedirect: client.CheckRedirect, Transport: transport}
 }
 

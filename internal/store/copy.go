@@ -84,13 +84,18 @@ func (c Copier) Copy(ctx context.Context, source Object, target string) error {
 		return err
 	}
 	if !c.inParts(source) {
-		return c.copyWhole(ctx, source, target)
+		etag, err := c.copyWhole(ctx, source, target, optional(source.ETag))
+		// Encryption and parts give a copy another ETag, and so does a store that has ignored the condition.
+		if err == nil && !sameETag(etag, source.ETag) {
+			_, err = c.current(ctx, source)
+		}
+		return err
 	}
 	source, err := c.current(ctx, source)
 	if err != nil {
 		return err
 	}
-	u := &upload{Copier: c, source: source, target: target, requests: newLimit(c.parallel())}
+	u := &upload{Copier: c, source: source, target: target, requests: newLimit(c.parallel()), gate: ctx, copied: func(int64, bool) {}}
 	if err = u.begin(ctx); err != nil {
 		return err
 	}
@@ -142,31 +147,29 @@ func (c Copier) current(ctx context.Context, source Object) (Object, error) {
 }
 
 // copyWhole is one request, so that even a store which ignores conditions copies a single version.
-func (c Copier) copyWhole(ctx context.Context, source Object, target string) error {
+// It returns the copy's ETag.
+func (c Copier) copyWhole(ctx context.Context, source Object, target string, ifMatch *string) (string, error) {
 	if source.Size == 0 && strings.HasSuffix(source.Key, "/") {
-		return c.copyDirectory(ctx, source, target)
+		return source.ETag, c.copyDirectory(ctx, source, target)
 	}
 	var out *awss3.CopyObjectOutput
 	err := c.write(func(ifNoneMatch *string) (err error) {
 		out, err = ifUnchanged(ctx, c, source, c.To.api.CopyObject, &awss3.CopyObjectInput{
 			Bucket: &c.To.cfg.Bucket, Key: &target, IfNoneMatch: ifNoneMatch,
-			CopySource: c.sourceName(source), CopySourceIfMatch: optional(source.ETag), ExpectedSourceBucketOwner: optional(c.From.cfg.ExpectedOwner),
+			CopySource: c.sourceName(source), CopySourceIfMatch: ifMatch, ExpectedSourceBucketOwner: optional(c.From.cfg.ExpectedOwner),
 			ServerSideEncryption: types.ServerSideEncryption(c.To.cfg.SSE), SSEKMSKeyId: optional(c.To.cfg.KMSKeyID),
-			StorageClass: types.StorageClass(c.StorageClass),
+			StorageClass: types.StorageClass(c.StorageClass), RequestPayer: c.payer(),
 		})
 		return err
 	})
 	if err != nil {
-		return c.blame(ctx, source, err)
+		return "", c.blame(ctx, source, err)
 	}
-	if out.CopyObjectResult != nil {
-		c.made(out.CopyObjectResult.ETag)
+	if out.CopyObjectResult == nil || out.CopyObjectResult.ETag == nil {
+		return "", unconfirmed(target)
 	}
-	// Encryption and parts give a copy another ETag, and so does a store that has ignored the condition.
-	if out.CopyObjectResult == nil || !sameETag(aws.ToString(out.CopyObjectResult.ETag), source.ETag) {
-		_, err = c.current(ctx, source)
-	}
-	return err
+	c.made(out.CopyObjectResult.ETag)
+	return *out.CopyObjectResult.ETag, nil
 }
 
 // copyDirectory writes a directory's empty object anew. Stores built on a file system do not copy it.
@@ -223,6 +226,18 @@ func (c Copier) sourceName(source Object) *string {
 		bucket += "/object"
 	}
 	return new(bucket + "/" + httpbinding.EscapePath(source.Key, false))
+}
+
+func (c Copier) payer() types.RequestPayer {
+	if c.From.cfg.RequesterPays {
+		return types.RequestPayerRequester
+	}
+	return ""
+}
+
+// unconfirmed is for a 200 without a result. S3 sends that status before it knows the outcome.
+func unconfirmed(target string) error {
+	return fmt.Errorf("the store did not confirm the copy to %q; it is tried again; if this lasts, look at the store", target)
 }
 
 // patiently is for a request that the store answers only when it has moved the bytes.

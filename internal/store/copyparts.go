@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,33 @@ type upload struct {
 	source     Object
 	target, id string
 	requests   *semaphore.Weighted
+	// No part starts once gate has ended.
+	gate context.Context
+	// copied is told of each part, and whether it was copied now or before.
+	copied func(bytes int64, now bool)
+	// earlier has the parts that were there when the upload was resumed.
+	earlier map[int32]types.Part
+}
+
+// resume takes up an unfinished upload of the target, if there is one.
+func (u *upload) resume(ctx context.Context) error {
+	found, err := u.To.first(ctx, u.To.listUploads, u.target, pageSize, func(key string) bool { return key == u.target })
+	if len(found) == 0 {
+		return err
+	}
+	u.id, u.earlier = found[0].id, map[int32]types.Part{}
+	pages := awss3.NewListPartsPaginator(u.To.api, &awss3.ListPartsInput{Bucket: &u.To.cfg.Bucket, Key: &u.target, UploadId: &u.id},
+		func(o *awss3.ListPartsPaginatorOptions) { o.StopOnDuplicateToken = true })
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return u.To.explain(err)
+		}
+		for _, part := range page.Parts {
+			u.earlier[aws.ToInt32(part.PartNumber)] = part
+		}
+	}
+	return nil
 }
 
 func (u *upload) begin(ctx context.Context) error {
@@ -74,20 +102,31 @@ func (u *upload) partSize() int64 {
 func (u *upload) finish(ctx context.Context) error {
 	size := u.partSize()
 	parts := make([]types.CompletedPart, (u.source.Size+size-1)/size)
-	group, running := errgroup.WithContext(ctx)
+	group, gate := errgroup.WithContext(u.gate)
 	for i := range parts {
-		if u.requests.Acquire(running, 1) != nil {
+		number, first := int32(i+1), int64(i)*size
+		length := min(size, u.source.Size-first)
+		if part := u.earlier[number]; aws.ToInt64(part.Size) == length && part.ETag != nil {
+			parts[i] = types.CompletedPart{PartNumber: &number, ETag: part.ETag}
+			u.copied(length, false)
+			continue
+		}
+		if u.requests.Acquire(gate, 1) != nil {
 			break
 		}
 		group.Go(func() (err error) {
 			defer u.requests.Release(1)
-			first := int64(i) * size
-			parts[i], err = u.copyPart(running, int32(i+1), first, min(size, u.source.Size-first))
+			if parts[i], err = u.copyPart(ctx, number, first, length); err == nil {
+				u.copied(length, true)
+			}
 			return err
 		})
 	}
-	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
+	if err := group.Wait(); err != nil {
 		return u.blame(ctx, u.source, err)
+	}
+	if slices.ContainsFunc(parts, func(part types.CompletedPart) bool { return part.ETag == nil }) {
+		return context.Cause(u.gate)
 	}
 	// Some stores ignore the condition on each part.
 	if _, err := u.current(ctx, u.source); err != nil {
@@ -113,13 +152,13 @@ func (u *upload) copyPart(ctx context.Context, number int32, first, length int64
 	out, err := ifUnchanged(ctx, u.Copier, u.source, u.To.api.UploadPartCopy, &awss3.UploadPartCopyInput{
 		Bucket: &u.To.cfg.Bucket, Key: &u.target, UploadId: &u.id, PartNumber: &number,
 		CopySource: u.sourceName(u.source), CopySourceIfMatch: optional(u.source.ETag), ExpectedSourceBucketOwner: optional(u.From.cfg.ExpectedOwner),
-		CopySourceRange: new(fmt.Sprintf("bytes=%d-%d", first, first+length-1)),
+		CopySourceRange: new(fmt.Sprintf("bytes=%d-%d", first, first+length-1)), RequestPayer: u.payer(),
 	})
 	if err != nil {
 		return types.CompletedPart{}, u.To.explain(err)
 	}
-	if out.CopyPartResult == nil {
-		return types.CompletedPart{}, fmt.Errorf("the store did not confirm part %d of %q; look at the store", number, u.target)
+	if out.CopyPartResult == nil || out.CopyPartResult.ETag == nil {
+		return types.CompletedPart{}, unconfirmed(u.target)
 	}
 	return types.CompletedPart{PartNumber: &number, ETag: out.CopyPartResult.ETag}, nil
 }

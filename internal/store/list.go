@@ -21,7 +21,11 @@ type entry struct {
 	// id is the version's or the upload's. An object has none.
 	id   string
 	size int64
+	etag string
 }
+
+// counts is false for the empty object that marks a directory.
+func (e entry) counts() bool { return e.size > 0 || !strings.HasSuffix(e.key, "/") }
 
 // cursor is where a listing goes on.
 type cursor struct{ key, id string }
@@ -49,10 +53,14 @@ func (b *Bucket) walk(ctx context.Context, list lister, prefix string, limit int
 			return nil
 		}
 		if *page.next == from {
-			return fmt.Errorf("the store's listing of %q in bucket %q never ends; look at the store", prefix, b.cfg.Bucket)
+			return b.endless(prefix)
 		}
 		from = *page.next
 	}
+}
+
+func (b *Bucket) endless(prefix string) error {
+	return fmt.Errorf("the store's listing of %q in bucket %q never ends; look at the store", prefix, b.cfg.Bucket)
 }
 
 // first returns the wanted entries of the first page that has any. Stores send empty pages in mid-listing.
@@ -100,7 +108,7 @@ func (b *Bucket) Count(ctx context.Context, prefix string, pace func(context.Con
 	err := b.walk(ctx, b.listObjects, prefix, pageSize, func(entries []entry) bool {
 		for _, e := range entries {
 			usage.Bytes += e.size
-			if e.size > 0 || !strings.HasSuffix(e.key, "/") {
+			if e.counts() {
 				usage.Objects++
 			}
 		}
@@ -123,7 +131,7 @@ func (b *Bucket) listObjects(ctx context.Context, prefix string, from cursor, li
 	}
 	var p page
 	for _, object := range out.Contents {
-		p.entries = append(p.entries, entry{key: decode(object.Key, out.EncodingType), size: aws.ToInt64(object.Size)})
+		p.entries = append(p.entries, entry{key: decode(object.Key, out.EncodingType), size: aws.ToInt64(object.Size), etag: aws.ToString(object.ETag)})
 	}
 	if aws.ToBool(out.IsTruncated) {
 		p.next = &cursor{id: aws.ToString(out.NextContinuationToken)}

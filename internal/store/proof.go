@@ -52,6 +52,10 @@ func (p Proof) directory() string {
 // ReadProof returns the proof stored at a key, or nil if there is none.
 // An object that is no proof gives one whose Version is 0.
 func (b *Bucket) ReadProof(ctx context.Context, key string) (*Proof, error) {
+	return readRecord[Proof](ctx, b, key)
+}
+
+func readRecord[T Proof | Seal](ctx context.Context, b *Bucket, key string) (*T, error) {
 	out, err := b.api.GetObject(ctx, &awss3.GetObjectInput{Bucket: &b.cfg.Bucket, Key: &key})
 	if err != nil {
 		return nil, unlessGone(b.explain(err))
@@ -61,16 +65,16 @@ func (b *Bucket) ReadProof(ctx context.Context, key string) (*Proof, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading %q in bucket %q failed: %s; it is tried again", key, b.cfg.Bucket, rootCause(err))
 	}
-	var proof Proof
-	if json.Unmarshal(data, &proof) != nil {
-		proof = Proof{}
+	record := new(T)
+	if json.Unmarshal(data, record) != nil {
+		record = new(T)
 	}
-	return &proof, nil
+	return record, nil
 }
 
 // CreateProof stores a proof unless there is one; see Taken. A store without conditional writes stores it anyway.
 func (b *Bucket) CreateProof(ctx context.Context, proof Proof) error {
-	err := b.putProof(ctx, proof, new("*"))
+	err := putRecord(ctx, b, proof.Key(), proof, new("*"))
 	if unsupported(err) {
 		return b.ReplaceProof(ctx, proof)
 	}
@@ -79,16 +83,16 @@ func (b *Bucket) CreateProof(ctx context.Context, proof Proof) error {
 
 // ReplaceProof stores a proof over the one that is there.
 func (b *Bucket) ReplaceProof(ctx context.Context, proof Proof) error {
-	return b.putProof(ctx, proof, nil)
+	return putRecord(ctx, b, proof.Key(), proof, nil)
 }
 
-func (b *Bucket) putProof(ctx context.Context, proof Proof, ifNoneMatch *string) error {
-	data, err := json.Marshal(proof)
+func putRecord[T Proof | Seal](ctx context.Context, b *Bucket, key string, record T, ifNoneMatch *string) error {
+	data, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
 	_, err = b.api.PutObject(ctx, &awss3.PutObjectInput{
-		Bucket: &b.cfg.Bucket, Key: new(proof.Key()), Body: bytes.NewReader(data), ContentType: new("application/json"),
+		Bucket: &b.cfg.Bucket, Key: &key, Body: bytes.NewReader(data), ContentType: new("application/json"),
 		IfNoneMatch: ifNoneMatch, ServerSideEncryption: types.ServerSideEncryption(b.cfg.SSE), SSEKMSKeyId: optional(b.cfg.KMSKeyID),
 	}, b.withDigest)
 	return b.explain(err)

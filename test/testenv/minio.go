@@ -16,13 +16,18 @@ import (
 // Amazon S3, such an object's ETag looks like its MD5 and is not.
 func StartEncryptingS3() *S3 {
 	GinkgoHelper()
+	return StartMinIO("MINIO_KMS_SECRET_KEY=key:"+base64.StdEncoding.EncodeToString(make([]byte, 32)), "MINIO_KMS_AUTO_ENCRYPTION=on")
+}
+
+// StartMinIO starts a MinIO on loopback, with further environment variables.
+func StartMinIO(env ...string) *S3 {
+	GinkgoHelper()
 	dir, address := GinkgoT().TempDir(), loopback(reservePorts(1))
 	cmd := exec.Command(Program("minio"), "server", "--quiet", "--address", address, "data")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, GinkgoWriter, GinkgoWriter
-	cmd.Env = []string{
+	cmd.Env = append([]string{
 		"HOME=" + dir, "MINIO_ROOT_USER=" + accessKey, "MINIO_ROOT_PASSWORD=" + secretKey, "MINIO_BROWSER=off", "MINIO_UPDATE=off",
-		"MINIO_KMS_SECRET_KEY=key:" + base64.StdEncoding.EncodeToString(make([]byte, 32)), "MINIO_KMS_AUTO_ENCRYPTION=on",
-	}
+	}, env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	Expect(cmd.Start()).To(Succeed())
 	DeferCleanup(func() {
