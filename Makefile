@@ -44,6 +44,7 @@ generate-api-docs: generate-api
 
 .PHONY: test
 test: ## Run the unit and envtest suites; PACKAGES=./internal/... picks some.
+	hack/tools.sh snapshot-controller >/dev/null # A first build takes longer than a spec may.
 	assets=$$(hack/tools.sh envtest); weed=$$(hack/tools.sh weed); rclone=$$(hack/tools.sh rclone); \
 	KUBEBUILDER_ASSETS=$$assets PATH=$$assets:$${weed%/*}:$${rclone%/*}:$$PATH AWS_EC2_METADATA_DISABLED=true \
 	go test $(TESTFLAGS) $(PACKAGES)
@@ -82,7 +83,8 @@ demo-down: ## Stop that cluster and delete its state.
 .PHONY: test-e2e
 test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, long ones too.
 	hack/tools.sh prometheus >/dev/null # The suite has no network to fetch it from.
-	hack/tools.sh released >/dev/null # Nor the modules of this.
+	hack/tools.sh released >/dev/null # Nor the modules of these.
+	hack/tools.sh snapshot-controller >/dev/null
 	for engine in $(ENGINES); do \
 		ENGINE=$$engine $(GINKGO) --procs=$(PROCS) --timeout=4h --fail-on-empty --silence-skips --label-filter="$$LABELS" \
 			$${FOCUS:+--focus="$$FOCUS"} $(FILE:%=--focus-file=%) $(GINKGOFLAGS) ./test/e2e; \
@@ -101,7 +103,7 @@ test-vm: ## Run the suite whose node is an emulated machine with SELinux, audit,
 	done
 
 .PHONY: test-long
-test-long: ## Run the envtest spec that reclaims 25,000 objects.
+test-long: ## Run the envtest specs that reclaim 25,000 objects, or stop a copy at each step.
 	$(MAKE) test PACKAGES='./controllers/provisioner -ginkgo.label-filter=long'
 
 .PHONY: compare-engines
@@ -124,7 +126,7 @@ bench: ## Print the benchmarks' figures; docs/performance.md has the settings.
 		$${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/bench
 
 .PHONY: scale
-scale: build ## Measure the controller with simulated nodes, without root; LABELS=small, large or unrelated picks one.
+scale: build ## Measure the controller with simulated nodes, without root; LABELS=small, large, unrelated or copy picks one.
 	KUBEBUILDER_ASSETS=$$(hack/tools.sh envtest) $(GINKGO) --timeout=4h --fail-on-empty --silence-skips \
 		--label-filter="$$LABELS" $(GINKGOFLAGS) ./test/scale
 

@@ -6,6 +6,7 @@
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
 #   tools.sh weed | rclone | s3fs | minio | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
 #   tools.sh released   the released mountpoint-operator, built from this repository's history
+#   tools.sh snapshot-controller    Kubernetes' own, from its Go module; its CRDs are in the folder crd beside it
 #   tools.sh conda      the conda client; fails if there is none
 #
 # Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
@@ -151,6 +152,25 @@ released() {
   echo "$dir/mountpoint-operator"
 }
 
+# It is built with this project's versions of the modules that both use, so that little is compiled twice.
+snapshot_controller() {
+  local dir=$cache/snapshot-controller-$SNAPSHOTTER_VERSION
+  local package=github.com/kubernetes-csi/external-snapshotter/v${SNAPSHOTTER_VERSION%%.*}/cmd/snapshot-controller
+  mkdir -p "$dir"
+  (
+    flock 9
+    [[ ! -e $dir/complete ]] || exit 0
+    echo "tools: building the snapshot controller $SNAPSHOTTER_VERSION in $dir" >&2
+    cd "$dir"
+    cp "$hack/../go.mod" "$hack/../go.sum" .
+    go get "$package@v$SNAPSHOTTER_VERSION" >&2
+    CGO_ENABLED=0 go build -buildvcs=false -ldflags='-s -w' -o snapshot-controller "$package" >&2
+    cp -r --no-preserve=mode "$(go list -m -f '{{.Dir}}' "${package%/v*}/client/v${SNAPSHOTTER_VERSION%%.*}")/config/crd" .
+    touch complete
+  ) 9>"$dir.lock"
+  echo "$dir/snapshot-controller"
+}
+
 case ${1:-} in
   envtest | cluster | s3fs | helm | released) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
@@ -160,6 +180,7 @@ case ${1:-} in
   golangci-lint) linter golangci-lint "$GOLANGCI_LINT_VERSION" ;;
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
   actionlint) linter actionlint "$ACTIONLINT_VERSION" ;;
+  snapshot-controller) snapshot_controller ;;
   conda) conda_client ;;
-  *) sed -n '2,11s/^# \?//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,12s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

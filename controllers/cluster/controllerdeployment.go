@@ -86,7 +86,7 @@ func awaitUndoing(ctx context.Context, p *pass) (outcome, error) {
 		return deleted(), err // Nothing would undo them before the next installation.
 	}
 	return waiting(reasonDeleting, "Waiting for the controller to undo the unfinished provisioning that these ConfigMaps in %s record: %s. "+
-		"If it cannot, their events say why. Deleting one leaves its empty bucket or proof in the store.", p.Namespace, some(records)), nil
+		"If it cannot, their events say why. Deleting one leaves its bucket, proof or copied objects in the store.", p.Namespace, some(records)), nil
 }
 
 // releaseVolumes takes the provisioner's finalizer off the volumes that stay, if the controller was

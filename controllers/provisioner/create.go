@@ -16,8 +16,8 @@ import (
 const fixOverlap = "use another claim name, or put ${pv.name} in the class's template"
 
 // makeStorage brings a planned volume's bucket or prefix into being, with its proof, and returns
-// the intent record that covers it. record is that of an earlier attempt, or nil.
-func (p *provisioner) makeStorage(ctx context.Context, pv *corev1.PersistentVolume, record *intent, spec *v1alpha1.MountpointClusterSpec) (*intent, error) {
+// the intent record that covers it. record is that of an earlier attempt, or nil. state is nil unless a copy is to follow.
+func (p *provisioner) makeStorage(ctx context.Context, pv *corev1.PersistentVolume, state *copyState, record *intent, spec *v1alpha1.MountpointClusterSpec) (*intent, error) {
 	release, err := p.reservations.reserve(ctx, class.LocationOf(pv))
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (p *provisioner) makeStorage(ctx context.Context, pv *corev1.PersistentVolu
 			return nil, err
 		}
 	}
-	if record, err = p.writeIntent(ctx, pv, record); err != nil {
+	if record, err = p.writeIntent(ctx, pv, state, record); err != nil {
 		return nil, err
 	}
 	if found == nil {
@@ -128,6 +128,9 @@ func (p *provisioner) abandon(ctx context.Context, record *intent, spec *v1alpha
 	if record == nil {
 		return nil
 	}
+	if record.at(stageOffered) {
+		return p.keepOffered(ctx, record)
+	}
 	location := class.LocationOf(record.volume)
 	release, err := p.reservations.reserve(ctx, location)
 	if err != nil {
@@ -136,10 +139,17 @@ func (p *provisioner) abandon(ctx context.Context, record *intent, spec *v1alpha
 	defer release()
 	s, err := p.open(ctx, record.volume, spec)
 	if err == nil {
-		err = p.undo(ctx, s, record.volume.Name)
+		err = p.discard(ctx, s, record)
 	}
-	if err != nil {
-		err = fmt.Errorf("an unfinished attempt at %s, which the ConfigMap %s/%s records, cannot be undone: %w", location, p.namespace, record.object.Name, err)
+	if err == nil {
+		err = p.undo(ctx, s, record.name())
+	}
+	if err != nil && !isPause(err) {
+		work, outcome := "an unfinished attempt", "undone"
+		if record.copy != nil && record.copy.From == nil {
+			work, outcome = "the deletion of the snapshot", "finished"
+		}
+		err = fmt.Errorf("%s at %s, which the ConfigMap %s/%s records, cannot be %s: %w", work, location, p.namespace, record.object.Name, outcome, err)
 		p.events.warning(record.object, ReasonCleanupFailed, err)
 	}
 	return err

@@ -40,7 +40,9 @@ func restart(wrappers ...transport.WrapperFunc) *provisioner {
 	config.Wrap(transport.Wrappers(wrappers...))
 	direct, err := client.New(config, client.Options{Scheme: api.Scheme, Mapper: admin.RESTMapper()})
 	Expect(err).NotTo(HaveOccurred())
-	return newProvisioner(Options{Namespace: system}, indexed{direct}, direct, events)
+	fresh := newProvisioner(Options{Namespace: system}, indexed{direct}, direct, events)
+	fresh.pace = testPace
+	return fresh
 }
 
 // indexed answers for the cache's indexes, which the API server does not have.

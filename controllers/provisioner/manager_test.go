@@ -36,6 +36,7 @@ func startManager() {
 	})
 	Expect(err).NotTo(HaveOccurred())
 	p = newProvisioner(Options{Namespace: system}, mgr.GetClient(), mgr.GetAPIReader(), events)
+	p.pace = testPace
 	Expect(p.addTo(context.Background(), mgr)).To(Succeed())
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
@@ -108,7 +109,7 @@ var _ = Describe("The running provisioner", func() {
 		gone.Name, gone.UID = "gone", "gone"
 		planned, err := p.plan(context.Background(), gone, cluster)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(p.writeIntent(context.Background(), planned, nil)).NotTo(BeNil())
+		Expect(p.writeIntent(context.Background(), planned, nil, nil)).NotTo(BeNil())
 
 		editStatus(cluster, func() { cluster.Status.TeardownStarted = new(metav1.Now()) })
 		Eventually(intents, patience).Should(BeEmpty())

@@ -21,6 +21,7 @@ type metrics struct {
 	reclaimedObjects  prometheus.Counter
 
 	usedBytes, objects, capacityBytes *prometheus.GaugeVec
+	copyObjects, copyBytes            *prometheus.GaugeVec
 }
 
 func newMetrics() *metrics {
@@ -33,6 +34,9 @@ func newMetrics() *metrics {
 	}
 	perClaim := func(name, help string) *prometheus.GaugeVec {
 		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"namespace", "persistentvolumeclaim"})
+	}
+	perCopy := func(name, help string) *prometheus.GaugeVec {
+		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"volume", "kind", "namespace", "name", "state"})
 	}
 	return &metrics{
 		provisions: results("mountpoint_provision_total", "Attempts to provision a claim.", resultSuccess, resultError),
@@ -47,13 +51,15 @@ func newMetrics() *metrics {
 		usedBytes:     perClaim("mountpoint_claim_used_bytes", "Bytes in a provisioned claim's objects at the last count."),
 		objects:       perClaim("mountpoint_claim_objects", "Objects of a provisioned claim at the last count."),
 		capacityBytes: perClaim("mountpoint_claim_capacity_bytes", "Nominal size of a provisioned claim."),
+		copyObjects:   perCopy("mountpoint_copy_objects", "Objects of an unfinished clone, snapshot or restore: done, and the total once it is known."),
+		copyBytes:     perCopy("mountpoint_copy_bytes", "Bytes of an unfinished clone, snapshot or restore: done, and the total once it is known."),
 	}
 }
 
 func (m *metrics) register(registry prometheus.Registerer) error {
 	var errs []error
 	for _, collector := range []prometheus.Collector{
-		m.provisions, m.provisionDuration, m.reclaims, m.reclaimedObjects, m.usedBytes, m.objects, m.capacityBytes,
+		m.provisions, m.provisionDuration, m.reclaims, m.reclaimedObjects, m.usedBytes, m.objects, m.capacityBytes, m.copyObjects, m.copyBytes,
 	} {
 		errs = append(errs, registry.Register(collector))
 	}

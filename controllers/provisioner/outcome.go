@@ -28,6 +28,9 @@ const (
 	ReasonDataKept              = "VolumeDataKept"
 	ReasonAdopted               = "VolumeAdopted"
 	ReasonAdoptionFailed        = "VolumeAdoptionFailed"
+	ReasonSnapshotFailed        = "SnapshotFailed"
+	ReasonSnapshotWaiting       = "SnapshotDeleteWaiting"
+	ReasonSnapshotKept          = "SnapshotDataKept"
 )
 
 // reminderPeriod is how often a lasting trouble is reported again, as events expire.
@@ -46,10 +49,26 @@ func isRefusal(err error) bool {
 	return ok
 }
 
-// resultOf leaves all but refusals to the queue's back-off.
+// later is no failure, but asks for another pass after a time.
+type later time.Duration
+
+func (l later) Error() string { return "the work goes on in " + time.Duration(l).String() }
+
+// errInterrupted ends a turn early. The next one checks everything again.
+const errInterrupted = later(time.Millisecond)
+
+func isPause(err error) bool {
+	_, ok := errors.AsType[later](err)
+	return ok
+}
+
+// resultOf leaves all but refusals and pauses to the queue's back-off.
 func resultOf(err error) (reconcile.Result, error) {
 	if isRefusal(err) {
 		return reconcile.Result{RequeueAfter: reminderPeriod}, nil
+	}
+	if pause, ok := errors.AsType[later](err); ok {
+		return reconcile.Result{RequeueAfter: time.Duration(pause)}, nil
 	}
 	return reconcile.Result{}, err
 }
@@ -72,12 +91,25 @@ func (r *reporter) warning(object client.Object, reason string, err error) {
 	r.send(object, corev1.EventTypeWarning, problem.From(err, reason))
 }
 
+// sent is the key under which the reporter remembers an event's message.
+type sent struct {
+	uid    types.UID
+	reason string
+}
+
+func (r *reporter) hasSent(object client.Object, reason string) bool {
+	_, found := r.recent.Get(sent{object.GetUID(), reason})
+	return found
+}
+
+// forget lets the next event through, even if it is a repeat.
+func (r *reporter) forget(object client.Object, reason string) {
+	r.recent.Remove(sent{object.GetUID(), reason})
+}
+
 func (r *reporter) send(object client.Object, eventType string, p problem.Problem) {
 	reason, message := p.Reason, p.Error()
-	key := struct {
-		uid    types.UID
-		reason string
-	}{object.GetUID(), reason}
+	key := sent{object.GetUID(), reason}
 	if last, found := r.recent.Get(key); found && last == message {
 		return
 	}

@@ -3,7 +3,9 @@ package provisioner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,7 +36,7 @@ func waitsForConsumer(claim *corev1.PersistentVolumeClaim, source *storagev1.Sto
 // Its populator fills a claim of its own, and hands that claim's volume to this one.
 func populatorKind(claim *corev1.PersistentVolumeClaim) string {
 	source := claim.Spec.DataSourceRef
-	if source == nil || ptr.Deref(source.APIGroup, "") == "" || *source.APIGroup == "snapshot.storage.k8s.io" && source.Kind == "VolumeSnapshot" {
+	if source == nil || ptr.Deref(source.APIGroup, "") == "" || *source.APIGroup == snapshotv1.GroupName && source.Kind == kindSnapshot {
 		return ""
 	}
 	return source.Kind + "." + *source.APIGroup
@@ -49,9 +51,6 @@ func checkClaim(claim *corev1.PersistentVolumeClaim) error {
 	case claim.Spec.Selector != nil:
 		return refusal{because("a claim with a selector is never provisioned").
 			WithFix(problem.User, "create it without spec.selector, or create a PersistentVolume that matches")}
-	case claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil:
-		return refusal{because("a data source is not supported, as volumes cannot be cloned or restored from snapshots").
-			WithFix(problem.User, "create the claim without dataSource and dataSourceRef, and copy the objects")}
 	case ptr.Deref(claim.Spec.VolumeAttributesClassName, "") != "":
 		return refusal{because("a VolumeAttributesClass is not supported").
 			WithFix(problem.User, "create the claim without volumeAttributesClassName")}
@@ -83,7 +82,12 @@ func planVolume(claim *corev1.PersistentVolumeClaim, c *class.Class, spec *v1alp
 	return pv, vol.Warnings, nil
 }
 
-// sameStorage reports whether two plans for one claim would make the same thing in the same store.
-func sameStorage(a, b *corev1.PersistentVolume) bool {
+// leadsTo reports whether the recorded work would make the same thing in the same store as a new plan.
+func (i *intent) leadsTo(b *corev1.PersistentVolume) bool {
+	a := i.volume
+	// The options say how a copy's objects are encrypted and stored.
+	if i.at(stageDiscarding) || i.at(stageCopying) && !slices.Equal(a.Spec.MountOptions, b.Spec.MountOptions) {
+		return false
+	}
 	return class.LocationOf(a) == class.LocationOf(b) && a.Annotations[class.AnnotationEndpoint] == b.Annotations[class.AnnotationEndpoint]
 }

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,26 +24,45 @@ import (
 // provisionTimeout frees a worker from a store that does not answer.
 const provisionTimeout = 45 * time.Second
 
-// claimKey includes the UID, so that a claim which is gone can be cleaned up after while another has its name.
+// lane is a queue with workers of its own, so that copies hold up no empty claim. What is in one lane is never in another.
+type lane string
+
+const (
+	laneEmpty     lane = "provisioner"
+	laneCopies    lane = "copier"
+	laneSnapshots lane = "snapshotter"
+)
+
+// claimKey names a claim or a VolumeSnapshotContent. It includes the UID, so that one which is gone
+// can be cleaned up after while another has its name.
 type claimKey struct {
 	Namespace, Name string
 	UID             types.UID
+	Lane            lane
 }
 
-func keyOf(claim client.Object) claimKey {
-	return claimKey{claim.GetNamespace(), claim.GetName(), claim.GetUID()}
+func keyOf(claim *corev1.PersistentVolumeClaim) claimKey {
+	key := claimKey{claim.Namespace, claim.Name, claim.UID, laneEmpty}
+	if dataSourceOf(claim) != nil {
+		key.Lane = laneCopies
+	}
+	return key
 }
 
 // reconcileClaim leaves a claim with either a PersistentVolume or nothing at all. As long as it
 // leaves an intent record behind, it asks to be called again.
 func (p *provisioner) reconcileClaim(ctx context.Context, key claimKey) (reconcile.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, provisionTimeout)
-	defer cancel()
+	// A copy takes turns instead, and never cuts off a request.
+	if key.Lane == laneEmpty {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, provisionTimeout)
+		defer cancel()
+	}
 	cluster, err := p.cluster(ctx)
 	if cluster == nil {
 		return reconcile.Result{}, err
 	}
-	record, err := p.readIntent(ctx, key.UID)
+	record, err := p.readIntent(ctx, class.VolumeName(key.UID))
 	if err != nil {
 		return resultOf(err)
 	}
@@ -61,7 +81,7 @@ func (p *provisioner) reconcileClaim(ctx context.Context, key claimKey) (reconci
 		return resultOf(p.abandon(ctx, record, &cluster.Spec))
 	}
 	err = p.provision(ctx, claim, record, cluster)
-	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+	if err != nil && !isPause(err) && !errors.Is(ctx.Err(), context.Canceled) {
 		p.metrics.provisions.WithLabelValues(resultError).Inc()
 		p.events.warning(claim, ReasonProvisioningFailed, err)
 	}
@@ -70,10 +90,8 @@ func (p *provisioner) reconcileClaim(ctx context.Context, key claimKey) (reconci
 
 // leaveToVolume ends a provisioning whose PersistentVolume exists.
 func (p *provisioner) leaveToVolume(ctx context.Context, pv *corev1.PersistentVolume, record *intent) (reconcile.Result, error) {
-	if record != nil {
-		if err := p.deleteIntent(ctx, record.volume.Name); err != nil {
-			return reconcile.Result{}, err
-		}
+	if err := p.dropIntent(ctx, record); err != nil {
+		return reconcile.Result{}, err
 	}
 	if pv.DeletionTimestamp != nil && !class.Released(pv) && pv.Status.Phase != corev1.VolumeBound {
 		// It was deleted before it was bound, so the claim will need another.
@@ -97,7 +115,11 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if planErr != nil && !isRefusal(planErr) {
 		return planErr
 	}
-	if record != nil && (pv == nil || !sameStorage(pv, record.volume)) {
+	// Classes are deleted and made again to change them, which must not cost a long copy.
+	if record.at(stageOffered) || record.at(stageCopying) && pv == nil && !cluster.TearingDown() {
+		pv = record.volume
+	}
+	if record != nil && (pv == nil || !record.leadsTo(pv)) {
 		if err := p.abandon(ctx, record, &cluster.Spec); err != nil {
 			return err
 		}
@@ -106,7 +128,7 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if pv == nil {
 		return planErr
 	}
-	record, err := p.makeStorage(ctx, pv, record, &cluster.Spec)
+	record, err := p.prepare(ctx, claim, pv, record, &cluster.Spec)
 	if err != nil {
 		return err
 	}
@@ -118,15 +140,49 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if waiting == nil {
 		return p.abandon(ctx, record, &cluster.Spec)
 	}
-	if err := p.client.Create(ctx, pv); client.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("creating the PersistentVolume: %w", err)
+	if err := p.createVolume(ctx, pv, record); err != nil {
+		return err
 	}
 	location := class.LocationOf(pv)
 	log.FromContext(ctx).Info("Provisioned a volume", "volume", pv.Name, "location", location.String())
 	p.events.normal(claim, ReasonProvisioningSucceeded, fmt.Sprintf("made the volume %s at s3://%s/%s", pv.Name, location.Bucket, location.MountPrefix()))
 	p.metrics.provisions.WithLabelValues(resultSuccess).Inc()
-	p.metrics.provisionDuration.Observe(time.Since(started).Seconds())
+	if record.copy == nil {
+		p.metrics.provisionDuration.Observe(time.Since(started).Seconds())
+	}
 	return p.deleteIntent(ctx, pv.Name)
+}
+
+// prepare makes a claim's storage, and fills it if the claim has a data source.
+func (p *provisioner) prepare(ctx context.Context, claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume, record *intent, spec *v1alpha1.MountpointClusterSpec) (*intent, error) {
+	if dataSourceOf(claim) == nil {
+		return p.makeStorage(ctx, pv, nil, record, spec)
+	}
+	return p.fill(ctx, copyJob{
+		target: pv, owner: claim, kind: kindClaim,
+		origin: func(ctx context.Context) (*origin, error) { return p.originOf(ctx, claim, spec.DriverName) },
+		wanted: func(ctx context.Context) (bool, error) {
+			waiting, err := p.waitingClaim(ctx, keyOf(claim), spec.DriverName)
+			return waiting != nil && !p.tearingDown(ctx), err
+		},
+	}, record, spec)
+}
+
+func (p *provisioner) createVolume(ctx context.Context, pv *corev1.PersistentVolume, record *intent) error {
+	firstOffer := record.at(stageCopying)
+	if err := p.offer(ctx, record); err != nil {
+		return err
+	}
+	err := p.client.Create(ctx, pv.DeepCopy())
+	if client.IgnoreAlreadyExists(err) == nil {
+		return nil
+	}
+	err = fmt.Errorf("creating the PersistentVolume: %w", err)
+	if firstOffer && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) {
+		record.copy.Stage = stageCopying // Nobody has had it.
+		return errors.Join(err, p.saveIntent(ctx, record))
+	}
+	return err
 }
 
 // plan returns nil, and no error, for a claim whose time has not come.

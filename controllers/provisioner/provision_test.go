@@ -74,12 +74,6 @@ var _ = Describe("Provisioning", func() {
 		Entry("a selector", "spec.selector", func(c *corev1.PersistentVolumeClaim) {
 			c.Spec.Selector = &metav1.LabelSelector{MatchLabels: params{"a": "b"}}
 		}),
-		Entry("a clone", "data source", func(c *corev1.PersistentVolumeClaim) {
-			c.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "other"}
-		}),
-		Entry("a snapshot", "data source", func(c *corev1.PersistentVolumeClaim) {
-			c.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: new("snapshot.storage.k8s.io"), Kind: "VolumeSnapshot", Name: "other"}
-		}),
 	)
 
 	It("leaves a claim to its volume populator, without a warning", func() {

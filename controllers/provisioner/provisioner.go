@@ -1,6 +1,6 @@
-// Package provisioner gives claims a bucket or a prefix of their own, resizes them, and deletes
-// their data afterwards. It remembers nothing in memory that it needs after a restart: a
-// provisioning in progress has an intent record, and finished storage has a proof in the store.
+// Package provisioner gives claims a bucket or a prefix of their own, resizes them, clones them, takes
+// their snapshots, and deletes their data afterwards. It remembers nothing in memory that it needs after a restart:
+// a provisioning in progress has an intent record, and finished storage has a proof in the store.
 package provisioner
 
 import (
@@ -34,6 +34,7 @@ type provisioner struct {
 	client client.Client
 	live   client.Reader
 
+	pace         copyPace
 	events       *reporter
 	metrics      *metrics
 	stores       store.Connector
@@ -50,12 +51,17 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 }
 
 func newProvisioner(options Options, cached client.Client, live client.Reader, recorder record.EventRecorder) *provisioner {
-	return &provisioner{namespace: options.Namespace, client: cached, live: live, events: newReporter(recorder), metrics: newMetrics()}
+	return &provisioner{namespace: options.Namespace, client: cached, live: live, pace: defaultPace, events: newReporter(recorder), metrics: newMetrics()}
 }
 
 // cluster returns the MountpointCluster, or nil if there is none.
 func (p *provisioner) cluster(ctx context.Context) (*v1alpha1.MountpointCluster, error) {
 	return find[v1alpha1.MountpointCluster](ctx, p.client, "", v1alpha1.ClusterName)
+}
+
+func (p *provisioner) tearingDown(ctx context.Context) bool {
+	cluster, _ := p.cluster(ctx)
+	return cluster != nil && cluster.TearingDown()
 }
 
 // clusterID tells this cluster from one into which its objects were restored.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +19,8 @@ import (
 // reclaimTurn is how long one volume keeps a worker before the others have a turn.
 const reclaimTurn = 30 * time.Second
 
-// errInterrupted ends a turn early. The next one checks everything again.
-var errInterrupted = errors.New("the reclaim was interrupted")
-
-// stillMounted is the ordinary wait for a volume's last uploads.
-type stillMounted struct{ error }
+// stillInUse is the ordinary wait for a volume's last uploads, or for a copy of it.
+type stillInUse struct{ error }
 
 // shared means that somebody else has a use for the data, for now.
 type shared struct{ error }
@@ -184,7 +180,7 @@ func (p *provisioner) checkUnmounted(ctx context.Context, pv *corev1.PersistentV
 	if mount == nil {
 		return err
 	}
-	return stillMounted{fmt.Errorf("the volume is still mounted on the node %q, and may be uploading; its data is deleted once the S3Mount %q is released",
+	return stillInUse{fmt.Errorf("the volume is still mounted on the node %q, and may be uploading; its data is deleted once the S3Mount %q is released",
 		mount.Spec.NodeName, mount.Name)}
 }
 
@@ -200,6 +196,10 @@ func (p *provisioner) checkUnshared(ctx context.Context, findVolume volumeFinder
 		return shared{fmt.Errorf("the claim %s/%s names this volume; remove spec.claimRef.uid from the volume to bind them, or delete the claim", ref.Namespace, ref.Name)}
 	}
 	location := class.LocationOf(pv)
+	// This comes after the look at the claim, as a copy that starts makes its record first and then looks at the claim.
+	if err := p.checkUncopied(ctx, location); err != nil {
+		return err
+	}
 	wanted := inside(location)
 	other, err := findVolume(ctx, pv.Name, wanted)
 	if err != nil {
@@ -208,9 +208,7 @@ func (p *provisioner) checkUnshared(ctx context.Context, findVolume volumeFinder
 	if other != "" {
 		return shared{fmt.Errorf("the PersistentVolume %q points into %s; delete it to let the data go, or set this volume's reclaim policy to Retain", other, location)}
 	}
-	mount, err := p.findMount(ctx, indexPlace, wanted.keys, func(mount *v1alpha1.S3Mount) bool {
-		return mount.Status.InUse() && slices.ContainsFunc(placesOf(&mount.Spec.Source), wanted.matches)
-	})
+	mount, err := p.findMountIn(ctx, wanted)
 	if mount == nil {
 		return err
 	}

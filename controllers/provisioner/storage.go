@@ -37,6 +37,8 @@ type storage struct {
 	// endpoint is where the volume points today, and madeAt where it pointed when it was made.
 	endpoint, madeAt string
 	onAWS            bool
+	// storageClass is that of the volume's objects, or empty.
+	storageClass string
 }
 
 // open connects to the storage that a provisioned volume names, at the endpoint where it is mounted.
@@ -50,6 +52,24 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 	if err := checkDestination(pv, vol, spec); err != nil {
 		return nil, err
 	}
+	s := &storage{Location: class.LocationOf(pv), endpoint: vol.Endpoint, madeAt: pv.Annotations[class.AnnotationEndpoint], onAWS: vol.OnAWS()}
+	s.storageClass, _ = vol.Options.Get(class.OptionStorageClass)
+	s.proof = store.Proof{Version: store.ProofVersion, Volume: pv.Name, Bucket: s.Bucket, Prefix: s.MountPrefix(), OwnBucket: s.OwnBucket()}
+	if s.proof.Cluster, err = p.clusterID(ctx); err != nil {
+		return nil, err
+	}
+	vol.Anonymous = false // That is for the volume's mounts.
+	if s.bucket, err = p.connect(ctx, vol, class.ProvisionerSecret(pv), spec); err != nil {
+		return nil, err
+	}
+	if s.exists, err = s.bucket.Exists(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// connect opens a volume's bucket with a Secret's keys, or as the driver if secret is nil, unless the volume signs nothing.
+func (p *provisioner) connect(ctx context.Context, vol *volume.Volume, secret *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) (_ *store.Bucket, err error) {
 	cfg := store.ConfigOf(vol)
 	cfg.Trust.STSEndpoint = spec.S3.STSEndpoint
 	if vol.Region == "" && vol.OnAWS() {
@@ -60,21 +80,12 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 	if cfg.Trust.CA, err = p.authorities(ctx, spec.S3.CABundle); err != nil {
 		return nil, err
 	}
-	if err := p.addKeys(ctx, &cfg, class.ProvisionerSecret(pv), spec); err != nil {
+	if vol.Anonymous {
+		cfg.Anonymous, cfg.Identity = true, "anonymous users"
+	} else if err := p.addKeys(ctx, &cfg, secret, spec); err != nil {
 		return nil, err
 	}
-	s := &storage{Location: class.LocationOf(pv), endpoint: vol.Endpoint, madeAt: pv.Annotations[class.AnnotationEndpoint], onAWS: vol.OnAWS()}
-	s.proof = store.Proof{Version: store.ProofVersion, Volume: pv.Name, Bucket: s.Bucket, Prefix: s.MountPrefix(), OwnBucket: s.OwnBucket()}
-	if s.proof.Cluster, err = p.clusterID(ctx); err != nil {
-		return nil, err
-	}
-	if s.bucket, err = p.stores.Open(ctx, cfg); err != nil {
-		return nil, err
-	}
-	if s.exists, err = s.bucket.Exists(ctx); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return p.stores.Open(ctx, cfg)
 }
 
 // homeRegion returns the region of the nodes that are AWS's, or "" unless there is exactly one.
@@ -105,14 +116,22 @@ func (s *storage) checkRegion() error {
 	return nil
 }
 
-// parseForStore refuses a volume that no longer mounts the storage which was made for it.
-func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (*volume.Volume, error) {
+func parseAnyEngine(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (*volume.Volume, error) {
 	source := volume.SourceOfPV(pv, spec)
-	// What today's default engine cannot mount can still be deleted.
+	// What today's default engine cannot mount can still be copied and deleted.
 	source.Engine = v1alpha1.EngineMountpoint
 	vol, err := volume.Parse(source)
 	if err != nil {
 		return nil, fmt.Errorf("the volume is not valid: %w", err)
+	}
+	return vol, nil
+}
+
+// parseForStore refuses a volume that no longer mounts the storage which was made for it.
+func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (*volume.Volume, error) {
+	vol, err := parseAnyEngine(pv, spec)
+	if err != nil {
+		return nil, err
 	}
 	made := class.LocationOf(pv)
 	if made.Bucket == "" {

@@ -102,7 +102,7 @@ func (u *usageCounter) volumesToCount(ctx context.Context, cluster *v1alpha1.Mou
 	for i := range list.Items {
 		pv := &list.Items[i]
 		if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase == corev1.VolumeBound && class.Provisioned(pv, cluster.Spec.DriverName) {
-			volumes[claimKey{claim.Namespace, claim.Name, claim.UID}] = pv
+			volumes[claimKey{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}] = pv
 		}
 	}
 	return volumes, nil

@@ -111,7 +111,7 @@ func (p *provisioner) report(ctx context.Context, pv *corev1.PersistentVolume, o
 			setFinalizer(pv, false)
 		}
 	})
-	if _, waiting := errors.AsType[stillMounted](outcome); waiting {
+	if _, waiting := errors.AsType[stillInUse](outcome); waiting {
 		p.events.normal(pv, ReasonReclaimWaiting, outcome.Error())
 		return reconcile.Result{RequeueAfter: 30 * time.Second}, err
 	}

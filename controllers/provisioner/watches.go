@@ -3,6 +3,7 @@ package provisioner
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -35,7 +36,8 @@ const (
 )
 
 func (p *provisioner) addTo(ctx context.Context, mgr manager.Manager) error {
-	return errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), p.watchClaims(mgr), p.watchVolumes(mgr), p.watchSizes(mgr), mgr.Add(newUsageCounter(p)))
+	return errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), p.watchClaims(mgr, laneEmpty), p.watchClaims(mgr, laneCopies), p.watchContents(mgr),
+		p.watchVolumes(mgr), p.watchSizes(mgr), mgr.Add(newUsageCounter(p)))
 }
 
 func queueOptions[request comparable](workers int) controller.TypedOptions[request] {
@@ -45,10 +47,10 @@ func queueOptions[request comparable](workers int) controller.TypedOptions[reque
 	}
 }
 
-func (p *provisioner) watchClaims(mgr manager.Manager) error {
+func (p *provisioner) watchClaims(mgr manager.Manager, in lane) error {
 	one := handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []claimKey {
 		if claim, ok := object.(*corev1.PersistentVolumeClaim); ok {
-			return p.waitingAmong(ctx, *claim)
+			return in.filter(p.waitingAmong(ctx, *claim))
 		}
 		return nil
 	})
@@ -57,25 +59,17 @@ func (p *provisioner) watchClaims(mgr manager.Manager) error {
 		if err := p.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 			log.FromContext(ctx).Error(err, "Listing claims")
 		}
-		return p.waitingAmong(ctx, list.Items...)
-	})
-	// A teardown waits for these, and their claims may be gone.
-	unfinished := handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []claimKey {
-		keys, err := p.unfinishedClaims(ctx)
-		if err != nil {
-			log.FromContext(ctx).Error(err, "Looking for unfinished provisioning")
-		}
-		return keys
+		return in.filter(p.waitingAmong(ctx, list.Items...))
 	})
 	// The update that binds a claim needs no pass, though its old version was waiting.
 	unbound := predicate.NewPredicateFuncs(func(object client.Object) bool {
 		claim, ok := object.(*corev1.PersistentVolumeClaim)
 		return ok && requestedDriver(claim) != ""
 	})
-	return builder.TypedControllerManagedBy[claimKey](mgr).Named("provisioner").
+	return builder.TypedControllerManagedBy[claimKey](mgr).Named(string(in)).
 		WithOptions(queueOptions[claimKey](provisionWorkers)).
 		WithLogConstructor(func(key *claimKey) logr.Logger {
-			logger := mgr.GetLogger().WithValues("controller", "provisioner")
+			logger := mgr.GetLogger().WithValues("controller", in)
 			if key == nil {
 				return logger
 			}
@@ -84,9 +78,24 @@ func (p *provisioner) watchClaims(mgr manager.Manager) error {
 		Watches(&corev1.PersistentVolumeClaim{}, one, builder.WithPredicates(unbound)).
 		Watches(&storagev1.StorageClass{}, all).
 		Watches(&v1alpha1.MountpointCluster{}, all, builder.WithPredicates(settingsChanged())).
-		Watches(&v1alpha1.MountpointCluster{}, unfinished, builder.WithPredicates(settingsChanged())).
-		WatchesRawSource(source.TypedFunc[claimKey](p.sweepIntents)).
+		Watches(&v1alpha1.MountpointCluster{}, p.unfinishedIn(in), builder.WithPredicates(settingsChanged())).
+		WatchesRawSource(p.sweepIntents(in)).
 		Complete(reconcile.TypedFunc[claimKey](p.reconcileClaim))
+}
+
+func (l lane) filter(keys []claimKey) []claimKey {
+	return slices.DeleteFunc(keys, func(key claimKey) bool { return key.Lane != l })
+}
+
+// unfinishedIn queues the work that has a record. A teardown waits for it, and its claims may be gone.
+func (p *provisioner) unfinishedIn(in lane) handler.TypedEventHandler[client.Object, claimKey] {
+	return handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []claimKey {
+		keys, err := p.unfinishedClaims(ctx)
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Looking for unfinished provisioning")
+		}
+		return in.filter(keys)
+	})
 }
 
 func (p *provisioner) waitingAmong(ctx context.Context, claims ...corev1.PersistentVolumeClaim) []claimKey {
@@ -105,8 +114,8 @@ func (p *provisioner) waitingAmong(ctx context.Context, claims ...corev1.Persist
 
 // sweepIntents finds what an earlier leader left unfinished. It looks again from time to time, as
 // that leader's last request may arrive late.
-func (p *provisioner) sweepIntents(ctx context.Context, queue workqueue.TypedRateLimitingInterface[claimKey]) error {
-	go func() {
+func (p *provisioner) sweepIntents(in lane) source.TypedFunc[claimKey] {
+	sweep := func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[claimKey]) {
 		for {
 			pause := reminderPeriod
 			keys, err := p.unfinishedClaims(ctx)
@@ -114,7 +123,7 @@ func (p *provisioner) sweepIntents(ctx context.Context, queue workqueue.TypedRat
 				log.FromContext(ctx).Error(err, "Looking for unfinished provisioning")
 				pause = 5 * time.Second
 			}
-			for _, key := range keys {
+			for _, key := range in.filter(keys) {
 				queue.Add(key)
 			}
 			select {
@@ -123,8 +132,11 @@ func (p *provisioner) sweepIntents(ctx context.Context, queue workqueue.TypedRat
 			case <-time.After(pause):
 			}
 		}
-	}()
-	return nil
+	}
+	return func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[claimKey]) error {
+		go sweep(ctx, queue)
+		return nil
+	}
 }
 
 func (p *provisioner) watchVolumes(mgr manager.Manager) error {

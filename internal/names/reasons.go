@@ -36,6 +36,9 @@ const (
 	ReasonUnsupportedGate       = "UnsupportedSchedulingGate"
 )
 
+// ReasonCopying is that of the events, on a claim or a VolumeSnapshot, that tell how far its copy has come.
+const ReasonCopying = "Copying"
+
 // Reasons of problems that say more than the reason of the event that carries them.
 const (
 	// ReasonNodeFull comes in a MountPodProblem event.

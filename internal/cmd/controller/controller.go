@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -116,7 +117,7 @@ func setup(ctx context.Context, mgr manager.Manager, options Options) error {
 // ManagerOptions returns the role's scheme, cache and servers, without leader election.
 func ManagerOptions(options Options) (manager.Options, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), snapshotv1.AddToScheme(scheme)); err != nil {
 		return manager.Options{}, fmt.Errorf("building the scheme: %w", err)
 	}
 	return manager.Options{

@@ -10,6 +10,7 @@ const (
 	events    = "events.k8s.io"
 	leases    = "coordination.k8s.io"
 	rbac      = "rbac.authorization.k8s.io"
+	snapshots = "snapshot.storage.k8s.io"
 	storage   = "storage.k8s.io"
 
 	read = "get list watch"
@@ -72,6 +73,12 @@ func controllerRights() []Right {
 			Reason: "Complete a resize."},
 		{Scope: Cluster, Group: core, Resources: "persistentvolumes", Verbs: manage,
 			Reason: "Read volumes; provision, resize and reclaim them."},
+		{Scope: Cluster, Group: snapshots, Resources: "volumesnapshots volumesnapshotclasses", Verbs: "get",
+			Reason: "Find a snapshot's source and parameters, and the snapshot that a claim restores."},
+		{Scope: Cluster, Group: snapshots, Resources: "volumesnapshotcontents", Verbs: read + " patch",
+			Reason: "Find snapshots to take or delete, note their Secret, and release them."},
+		{Scope: Cluster, Group: snapshots, Resources: "volumesnapshotcontents/status", Verbs: "patch",
+			Reason: "Report that a snapshot is ready, or why not."},
 		{Scope: Cluster, Group: core, Resources: "namespaces", Verbs: "get",
 			Reason: "Match a class's namespace selector, and identify the cluster by the UID of `kube-system`."},
 		{Scope: Cluster, Group: core, Resources: "nodes", Verbs: read + " patch",
@@ -91,7 +98,7 @@ func controllerRights() []Right {
 		{Scope: OperatorNamespace, Group: core, Resources: "secrets", Names: names.WebhookSecret, Verbs: "update",
 			Reason: "Store the self-signed certificate."},
 		{Scope: OperatorNamespace, Group: core, Resources: "configmaps", Verbs: "get list create update delete",
-			Reason: "Record a provisioning in progress, and read the CA bundle."},
+			Reason: "Record a provisioning or a copy in progress, and read the CA bundle."},
 		{Scope: OperatorNamespace, Group: apps, Resources: "daemonsets", Verbs: read,
 			Reason: "Learn on which nodes the plugin should run."},
 		{Scope: OperatorNamespace, Group: leases, Resources: "leases", Verbs: "get create update",

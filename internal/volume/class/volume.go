@@ -53,7 +53,7 @@ func (c *Class) Volume(claim *corev1.PersistentVolumeClaim) (*corev1.PersistentV
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        VolumeName(claim.UID),
 			Labels:      names.ComponentController.Labels(),
-			Annotations: c.annotations(location, secrets[secretProvisioner]),
+			Annotations: annotationsOf(c.source.Provisioner, location, secrets[secretProvisioner]),
 		},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:    corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
@@ -75,8 +75,8 @@ func (c *Class) Volume(claim *corev1.PersistentVolumeClaim) (*corev1.PersistentV
 	return pv, nil
 }
 
-func (c *Class) annotations(location Location, secret *corev1.SecretReference) map[string]string {
-	annotations := map[string]string{AnnotationProvisionedBy: c.source.Provisioner, AnnotationBucket: location.Bucket}
+func annotationsOf(driverName string, location Location, secret *corev1.SecretReference) map[string]string {
+	annotations := map[string]string{AnnotationProvisionedBy: driverName, AnnotationBucket: location.Bucket}
 	if !location.OwnBucket() {
 		annotations[AnnotationPrefix] = location.Prefix
 	}
