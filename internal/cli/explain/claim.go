@@ -50,8 +50,10 @@ func (q *inquiry) checkClaim() finding {
 
 func (q *inquiry) whyUnbound(claim *corev1.PersistentVolumeClaim) finding {
 	unbound, class := "claim "+claim.Name+" is not bound: ", className(claim)
-	warning := q.lastClaimWarning()
+	warning, progress := q.lastClaimWarning(), copyProgress(q.ClaimEvents, q.now)
 	switch {
+	case claim.Spec.VolumeName == "" && progress != "":
+		return q.controllerDownOr(waiting("%s", progress))
 	case claim.Spec.VolumeName != "" && q.PV.Err == nil:
 		return q.whyNotThatVolume(claim, unbound)
 	case claim.Spec.VolumeName == "" && class != "" && q.Class.Missing():

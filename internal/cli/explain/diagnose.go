@@ -68,6 +68,10 @@ func Diagnose(e *Evidence, now time.Time) *Diagnosis {
 	order := []Verdict{Problem, Unknown, Healthy}
 	slices.SortStableFunc(r.Volumes, func(a, b Chain) int { return slices.Index(order, a.Verdict) - slices.Index(order, b.Verdict) })
 	subject := e.Object + " in namespace " + e.Namespace
+	if e.Snapshot != nil {
+		e.Snapshot.diagnose(r, subject, now)
+		return r
+	}
 	if len(r.Volumes) == 0 {
 		r.Summary = subject + " uses no volume of this driver."
 		return r

@@ -21,7 +21,7 @@ const annotationProvisioner = "volume.kubernetes.io/storage-provisioner"
 
 // Evidence is all that is known about a pod or a claim.
 type Evidence struct {
-	// Object is pod/NAME or pvc/NAME.
+	// Object is pod/NAME, pvc/NAME or volumesnapshot/NAME.
 	Object    string
 	Namespace string
 	Cluster   view.Seen[v1alpha1.MountpointCluster]
@@ -30,6 +30,8 @@ type Evidence struct {
 	Workloads []*Workload
 	// Claim is set when the object is a claim.
 	Claim *Storage
+	// Snapshot is set, and nothing else, when the object is a VolumeSnapshot.
+	Snapshot *Snapshot
 }
 
 // Workload is a pod, and what is known of its node.

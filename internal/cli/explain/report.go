@@ -45,6 +45,8 @@ const (
 	LinkEngine   = "engine"
 	// LinkUploads is shown only when written files are held or lost, or that cannot be read.
 	LinkUploads = "uploads"
+	// LinkSnapshot is the only link of a VolumeSnapshot.
+	LinkSnapshot = "snapshot"
 )
 
 // Diagnosis is the output of `explain`.

@@ -106,8 +106,9 @@ func (f *format) write(out io.Writer, r report) error {
 
 // The kinds of object that a command can be asked about.
 const (
-	kindPod   = "pod"
-	kindClaim = "pvc"
+	kindPod      = "pod"
+	kindClaim    = "pvc"
+	kindSnapshot = "volumesnapshot"
 )
 
 // parseTarget reads KIND/NAME, KIND NAME or a pod's NAME, with kubectl's spellings of the kinds.
@@ -124,7 +125,9 @@ func parseTarget(args []string) (kind, name string, err error) {
 		return kindPod, parts[1], nil
 	case "pvc", "pvcs", "persistentvolumeclaim", "persistentvolumeclaims":
 		return kindClaim, parts[1], nil
+	case "vs", "volumesnapshot", "volumesnapshots":
+		return kindSnapshot, parts[1], nil
 	default:
-		return "", "", fmt.Errorf("%q is neither pod nor pvc; write pod/NAME or pvc/NAME, and give the namespace with -n", parts[0])
+		return "", "", fmt.Errorf("%q is neither pod nor pvc nor volumesnapshot; write pod/NAME, pvc/NAME or volumesnapshot/NAME, and give the namespace with -n", parts[0])
 	}
 }

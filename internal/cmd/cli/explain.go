@@ -12,10 +12,11 @@ import (
 // ExplainCommand returns the command `explain`.
 func ExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explain (pod/NAME | pvc/NAME)",
+		Use:   "explain (pod/NAME | pvc/NAME | volumesnapshot/NAME)",
 		Short: "Say why a pod or claim has no working S3 volume, and how to fix it",
 		Long: `Follow a pod to its claim, volume, node plugin, mount, mount pod and engine, and stop at the first
 broken link. With a namespace's rights alone, the answer comes from the events in that namespace.
+For a clone, a restore or a snapshot, it says how far the copy has come.
 
 Exits 0 when all is well, 1 when it finds a problem, and 2 when it cannot tell.`,
 		Example: "  kubectl mountpoint explain pod/web-0 -n shop\n  kubectl mountpoint explain pvc/data -o json",
@@ -47,7 +48,7 @@ Exits 0 when all is well, 1 when it finds a problem, and 2 when it cannot tell.`
 	return cmd
 }
 
-// collect reads the evidence on the pod or claim that the arguments name.
+// collect reads the evidence on the object that the arguments name.
 func (in invocation) collect() (*explain.Evidence, error) {
 	kind, name, err := parseTarget(in.args)
 	if err != nil {
@@ -56,6 +57,9 @@ func (in invocation) collect() (*explain.Evidence, error) {
 	namespace, err := in.flags.Namespace()
 	if err != nil {
 		return nil, err
+	}
+	if kind == kindSnapshot {
+		return explain.CollectSnapshot(in.cmd.Context(), in.view, namespace, name)
 	}
 	if kind == kindClaim {
 		return explain.CollectClaim(in.cmd.Context(), in.view, namespace, name)
