@@ -110,9 +110,11 @@ func expectMountable(document []byte) {
 
 var _ = Describe("Example manifests", func() {
 	It("are all accepted by an API server, and by the driver", func(ctx context.Context) {
-		admin := testenv.StartAPIServer(func(env *envtest.Environment) {
+		server := testenv.StartAPIServer(func(env *envtest.Environment) {
 			env.CRDs = append(env.CRDs, olm.CatalogSource(), olm.OperatorGroup(), olm.Subscription())
-		}).Client
+		})
+		testenv.InstallSnapshotCRDs(server.Config)
+		admin := server.Client
 		for _, file := range slices.Concat(filesUnder("examples", ".yaml", ".yml"), filesUnder("config/samples", ".yaml", ".yml")) {
 			if filepath.Base(file) == "kustomization.yaml" {
 				continue
