@@ -26,7 +26,7 @@ var _ = Describe("The API reference", func() {
 	})
 
 	It("gives types, defaults and required fields", func() {
-		Expect(text).To(ContainSubstring("| `engine` | `mountpoint`, `rclone` | `mountpoint` | Engine serves"))
+		Expect(text).To(ContainSubstring("| `engine` | `mountpoint`, `s3fs`, `rclone` | `mountpoint` | Engine serves"))
 		Expect(text).To(ContainSubstring("| `storageClasses` | list of [object](#mountpointclusterspecstorageclasses) |  |"))
 		Expect(text).To(ContainSubstring("| `nodeName` | string | required |"))
 		Expect(text).To(ContainSubstring("| `tolerations` | list of Kubernetes `Toleration` |"))
