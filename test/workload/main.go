@@ -24,6 +24,7 @@ var modes = map[string]mode{
 	"fork-write": forkWrite,
 	"first-read": firstRead,
 	"throughput": throughput,
+	"load":       load,
 }
 
 func main() {
