@@ -20,6 +20,7 @@ import (
 // +kubebuilder:printcolumn:name="Repairs",type=integer,JSONPath=`.status.repairs`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Engine",type=string,priority=1,JSONPath=`.spec.source.engine`
+// +kubebuilder:printcolumn:name="Preload",type=string,priority=1,JSONPath=`.status.preload.phase`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.message`
 type S3Mount struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -63,6 +64,10 @@ type S3MountSpec struct {
 	// MountPod is the pod that should serve the mount. When it changes, the plugin hands the mount over.
 	// +optional
 	MountPod *MountPodReference `json:"mountPod,omitempty"`
+
+	// Keep is set while the mount may stay after its last workload, as the attribute keepMounted asks.
+	// +optional
+	Keep *KeepSpec `json:"keep,omitempty"`
 
 	// Problem says why there is no working mount pod, in the scheduler's, kubelet's or admission's words.
 	// +optional
@@ -204,7 +209,7 @@ type MountPodReference struct {
 }
 
 // MountPhase is where a mount is in its life.
-// +kubebuilder:validation:Enum=Pending;Failed;Mounted;Unresponsive;Repairing;Draining;Released
+// +kubebuilder:validation:Enum=Pending;Failed;Mounted;Unresponsive;Repairing;Draining;Kept;Released
 type MountPhase string
 
 // The phases of a mount.
@@ -221,6 +226,8 @@ const (
 	MountRepairing MountPhase = "Repairing"
 	// MountDraining means that the last workload has gone and uploads are finishing.
 	MountDraining MountPhase = "Draining"
+	// MountKept means that the last workload has gone, all is stored, and the mount stays for the next.
+	MountKept MountPhase = "Kept"
 	// MountReleased means that nothing is mounted any more.
 	MountReleased MountPhase = "Released"
 )
@@ -270,6 +277,10 @@ type S3MountStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=10
 	Losses []Loss `json:"losses,omitempty"`
+
+	// Preload is the progress of reading the files that the attribute preload names into the cache.
+	// +optional
+	Preload *PreloadStatus `json:"preload,omitempty"`
 
 	// Identity describes the credentials in use, without their values.
 	// +optional
@@ -321,7 +332,7 @@ func (s *S3MountSpec) Workload(uid types.UID) *Workload {
 // InUse reports whether the plugin still holds a mount, so that the S3Mount must stay.
 func (s *S3MountStatus) InUse() bool {
 	switch s.Phase {
-	case MountMounted, MountUnresponsive, MountRepairing, MountDraining:
+	case MountMounted, MountUnresponsive, MountRepairing, MountDraining, MountKept:
 		return true
 	default:
 		return len(s.Published) > 0 || len(s.HeldPods) > 0

@@ -15,6 +15,7 @@ import (
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -36,6 +37,7 @@ type reconciler struct {
 	// rescheduled holds the time at which a controller's pods were last evicted from a node.
 	rescheduled *utilcache.LRUExpireCache
 	rounds      evictionRounds
+	waiting     waitingRoom
 }
 
 // pass is one reconciliation of one node.
@@ -46,6 +48,8 @@ type pass struct {
 	now     time.Time
 	// unlisted are the started workloads that no S3Mount lists for the volume, as after its deletion.
 	unlisted []volumeUser
+	// inTheWay names the kept mounts whose room an unscheduled pod needs.
+	inTheWay []string
 
 	mutex sync.Mutex
 	again time.Duration
@@ -87,6 +91,9 @@ func (p *pass) run(ctx context.Context) error {
 	demands, err := p.demands(ctx)
 	if err != nil {
 		return err
+	}
+	if p.inTheWay, err = p.keptInTheWay(ctx); err != nil {
+		log.FromContext(ctx).Error(err, "Could not tell whether a kept mount is in a pod's way")
 	}
 	// A mount that fails holds up no other.
 	errs := make([]error, len(demands))

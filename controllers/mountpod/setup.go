@@ -38,6 +38,7 @@ const (
 	indexClaim   = "mountpod.claim"
 	indexAccount = "mountpod.serviceAccount"
 	indexMoving  = "mountpod.moving"
+	indexKept    = "mountpod.keptVolume"
 )
 
 // Options configure the reconciler.
@@ -70,6 +71,7 @@ func newReconciler(mgr manager.Manager, options Options) *reconciler {
 		upgrades:    upgradeSlots{reserved: map[string]reservation{}},
 		refusals:    newBackoff(),
 		rounds:      evictionRounds{owners: utilcache.NewLRUExpireCache(remembered)},
+		waiting:     waitingRoom{measured: utilcache.NewLRUExpireCache(remembered)},
 		rescheduled: utilcache.NewLRUExpireCache(remembered),
 	}
 }
@@ -85,6 +87,12 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 			return only(serviceAccountName(pod))
 		}),
 		index(ctx, indexer, &v1alpha1.S3Mount{}, indexNode, func(mount *v1alpha1.S3Mount) []string { return only(mount.Spec.NodeName) }),
+		index(ctx, indexer, &v1alpha1.S3Mount{}, indexKept, func(mount *v1alpha1.S3Mount) []string {
+			if !kept(mount) {
+				return nil
+			}
+			return only(mount.Spec.Source.VolumeName)
+		}),
 		index(ctx, indexer, &v1alpha1.S3Mount{}, indexMoving, func(mount *v1alpha1.S3Mount) []string {
 			if !moving(mount) {
 				return nil
@@ -129,19 +137,19 @@ func (r *reconciler) watch(mgr manager.Manager) error {
 			return only(mount.Spec.NodeName), nil
 		})).
 		Watches(&corev1.PersistentVolumeClaim{}, toNodes(func(ctx context.Context, claim *corev1.PersistentVolumeClaim) ([]string, error) {
-			return r.nodesOfPods(ctx, claim.Namespace, indexClaim, claim.Name)
+			return r.nodesOfClaim(ctx, claim.Namespace, claim.Name, claim.Spec.VolumeName)
 		})).
 		Watches(&corev1.PersistentVolume{}, toNodes(func(ctx context.Context, pv *corev1.PersistentVolume) ([]string, error) {
 			if pv.Spec.CSI == nil || pv.Spec.ClaimRef == nil {
 				return nil, nil
 			}
-			return r.nodesOfPods(ctx, pv.Spec.ClaimRef.Namespace, indexClaim, pv.Spec.ClaimRef.Name)
+			return r.nodesOfClaim(ctx, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name, pv.Name)
 		})).
 		Watches(&corev1.ServiceAccount{}, toNodes(func(ctx context.Context, account *corev1.ServiceAccount) ([]string, error) {
 			return r.nodesOfPods(ctx, account.Namespace, indexAccount, account.Name)
 		})).
 		Watches(&corev1.Node{}, &handler.EnqueueRequestForObject{}, changes(func(before, after *corev1.Node) bool {
-			return before.UID != after.UID || mountpod.NodeReady(before) != mountpod.NodeReady(after)
+			return before.UID != after.UID || mountpod.NodeReady(before) != mountpod.NodeReady(after) || leaving(before) != leaving(after)
 		})).
 		Watches(&v1alpha1.MountpointCluster{}, toNodes(r.allNodes), changes(func(before, after *v1alpha1.MountpointCluster) bool {
 			return before.UID != after.UID || before.Generation != after.Generation || before.TearingDown() != after.TearingDown()
@@ -177,6 +185,17 @@ func (r *reconciler) nodesOfPods(ctx context.Context, namespace, index, value st
 		nodes = append(nodes, only(pods.Items[i].Spec.NodeName)...)
 	}
 	return nodes, err
+}
+
+// nodesOfClaim returns the nodes on which a claim has a pod, or its volume a kept mount.
+func (r *reconciler) nodesOfClaim(ctx context.Context, namespace, claim, volumeName string) ([]string, error) {
+	nodes, podsErr := r.nodesOfPods(ctx, namespace, indexClaim, claim)
+	var mounts v1alpha1.S3MountList
+	err := r.client.List(ctx, &mounts, client.MatchingFields{indexKept: volumeName}, client.UnsafeDisableDeepCopy)
+	for i := range mounts.Items {
+		nodes = append(nodes, mounts.Items[i].Spec.NodeName)
+	}
+	return nodes, errors.Join(podsErr, err)
 }
 
 // allNodes includes deleted nodes that still have a mount.

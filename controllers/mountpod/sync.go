@@ -26,6 +26,9 @@ func (p *pass) sync(ctx context.Context, d *demand) error {
 	if err := p.confirmDepartures(ctx, d.existing, mount); err != nil {
 		return err
 	}
+	if err := p.keep(ctx, mount); err != nil {
+		return err
+	}
 	if len(mount.Spec.Workloads) == 0 {
 		if retired, err := p.retire(ctx, d.existing, mount); retired || err != nil {
 			return err

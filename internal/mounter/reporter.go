@@ -26,6 +26,10 @@ type reporter struct {
 	unsent  bool
 	queue   []protocol.Report
 	noticed map[string]time.Time
+	// usage has not been sent yet. It adds up while no plugin is connected.
+	usage     *protocol.Usage
+	usageDue  bool
+	usageSent time.Time
 }
 
 func newReporter() *reporter {
@@ -97,6 +101,9 @@ func (r *reporter) next(conn *protocol.Conn) (protocol.Report, bool) {
 			report := r.queue[0]
 			r.queue = r.queue[1:]
 			return report, true
+		}
+		if r.usageDue {
+			return r.takeUsage(), true
 		}
 		r.changed.Wait()
 	}

@@ -134,6 +134,7 @@ func (s *session) engineConfig() engine.Config {
 	config := s.config.forEngine()
 	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, s.reporter.notify
 	config.TakesOver = s.mount.TakesOver
+	config.Count = s.reporter.count
 	return config
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
@@ -18,7 +19,8 @@ func (s *session) newSigner(ctx context.Context, bucket *store.Bucket) (*guard.S
 		return nil, err
 	}
 	config := guard.SignerConfig{
-		Address: address, Bucket: v.Bucket, Prefix: v.Prefix, Region: bucket.Region(), ReadOnly: v.ReadOnly, Client: s.network,
+		Address: address, Bucket: v.Bucket, Prefix: v.Prefix, Region: bucket.Region(), ReadOnly: v.ReadOnly,
+		Client:  countedClient{s.network, s.reporter.count},
 		Headers: s.headers(map[string]string{"expected-bucket-owner": "X-Amz-Expected-Bucket-Owner"}),
 		ObjectHeaders: s.headers(map[string]string{
 			"storage-class": "X-Amz-Storage-Class", "sse": "X-Amz-Server-Side-Encryption", "sse-kms-key-id": "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id",
@@ -31,6 +33,7 @@ func (s *session) newSigner(ctx context.Context, bucket *store.Bucket) (*guard.S
 	if !v.Anonymous {
 		config.Keys = aws.CredentialsProviderFunc(s.signIn.forEngine)
 	}
+	s.reporter.count(protocol.Usage{})
 	return guard.NewSigner(config), nil
 }
 

@@ -18,6 +18,9 @@ const (
 	ReasonEmptyPrefix        = "EmptyPrefix"
 	ReasonCredentialsProblem = "CredentialsProblem"
 	ReasonWaitingForMountPod = "WaitingForMountPod"
+	ReasonReadAheadNotSet    = "ReadAheadNotSet"
+	ReasonPreloaded          = "Preloaded"
+	ReasonPreloadIncomplete  = "PreloadIncomplete"
 )
 
 // Reasons of the controller's events on a workload.

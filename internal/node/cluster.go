@@ -47,7 +47,7 @@ func (c *cluster) Credentials(source v1alpha1.MountSource, request credentials.R
 
 func (c *cluster) Tell(news lifecycle.News) {
 	w, kind := news.Workload, corev1.EventTypeWarning
-	if news.Reason == names.ReasonMountMoved {
+	if news.Reason == names.ReasonMountMoved || news.Reason == names.ReasonPreloaded {
 		kind = corev1.EventTypeNormal
 	}
 	pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: w.Namespace, Name: w.Name, UID: w.UID}

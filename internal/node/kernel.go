@@ -11,10 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/emptydirs"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // kernel is the lifecycle.Kernel of one mount.
@@ -62,6 +64,11 @@ func (k *kernel) Forget() error {
 func (k *kernel) Probe(source handover.Source) bool { return !fuse.IsDead(fuse.Probe(k.dir(source))) }
 
 func (k *kernel) Waiting(device uint64) (int, error) { return fuse.Waiting(device) }
+
+func (k *kernel) SetReadAhead(device uint64, size int64) error {
+	// The node's /sys, since containerd can leave a pod's read-only even in a privileged container.
+	return fuse.SetReadAhead(names.HostProc+"/1/root/sys", device, size, volume.ReadQueue)
+}
 
 func (k *kernel) InUse(device uint64) (bool, error) { return k.plugin.host.InUse(device) }
 

@@ -29,6 +29,8 @@ type links struct {
 	ctx    context.Context //nolint:containedctx // It is the mount's lifetime.
 	plugin *Plugin
 	post   func(lifecycle.Event)
+	// volume returns the label of the mount's volume, which is known before any pod is followed.
+	volume func() string
 	// followed ends each goroutine.
 	followed map[types.UID]context.CancelFunc
 	// These limit the events that a mount pod can cause. Lost files have their own, so that
@@ -52,9 +54,9 @@ type outgoing struct {
 	file    *os.File
 }
 
-func newLinks(ctx context.Context, plugin *Plugin, post func(lifecycle.Event)) *links {
+func newLinks(ctx context.Context, plugin *Plugin, post func(lifecycle.Event), volume func() string) *links {
 	return &links{
-		ctx: ctx, plugin: plugin, post: post, followed: map[types.UID]context.CancelFunc{}, sessions: map[lifecycle.Session]*session{},
+		ctx: ctx, plugin: plugin, post: post, volume: volume, followed: map[types.UID]context.CancelFunc{}, sessions: map[lifecycle.Session]*session{},
 		notices: rate.NewLimiter(rate.Every(10*time.Second), 20), losses: rate.NewLimiter(rate.Every(3*time.Second), 20),
 	}
 }
@@ -126,6 +128,8 @@ func (l *links) converse(ctx context.Context, pod types.UID, conn *protocol.Conn
 	id, closeSession := l.open(conn)
 	defer closeSession()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	volume, metrics := l.volume(), l.plugin.metrics.volumes
+	defer metrics.hold(volume)()
 	// A mount pod is not trusted, and must not be able to flood the plugin.
 	limiter := rate.NewLimiter(200, 200)
 	for {
@@ -139,6 +143,9 @@ func (l *links) converse(ctx context.Context, pod types.UID, conn *protocol.Conn
 		if report.State != nil {
 			heard = true
 			l.post(lifecycle.Reported{Pod: pod, Session: id, State: *report.State})
+		}
+		if report.Usage != nil {
+			metrics.add(volume, *report.Usage)
 		}
 		if report.Notice != nil && l.limiterFor(report.Notice.Kind).Allow() {
 			l.post(lifecycle.Noticed(*report.Notice))

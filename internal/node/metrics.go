@@ -15,11 +15,13 @@ type pluginMetrics struct {
 	duration prometheus.Histogram
 	failures *prometheus.CounterVec
 	counters map[lifecycle.Counter]prometheus.Counter
+	volumes  *volumeMetrics
 	all      []prometheus.Collector
 }
 
 func newMetrics(mounts *registry) *pluginMetrics {
 	m := &pluginMetrics{
+		volumes: newVolumeMetrics(),
 		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "mountpoint_mount_duration_seconds", Help: "Time from the kubelet's request to the bound volume.",
 			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120},
@@ -45,13 +47,16 @@ func newMetrics(mounts *registry) *pluginMetrics {
 	m.all = []prometheus.Collector{m.duration, m.failures, repairs, losses, gauge(prometheus.GaugeOpts{
 		Name: "mountpoint_node_mounts_holding_uploads", Help: "Mounts on this node that are kept for files that cannot be uploaded.",
 	}, func(s lifecycle.Summary) bool { return s.HoldsUploads })}
+	for _, counters := range m.volumes.all() {
+		m.all = append(m.all, counters)
+	}
 	// A series that first appears at 1 shows no increase.
 	for _, reason := range []string{names.ReasonWaitingForMountPod, failureInvalid} {
 		m.failures.WithLabelValues(reason)
 	}
 	for _, phase := range []v1alpha1.MountPhase{
 		v1alpha1.MountPending, v1alpha1.MountFailed, v1alpha1.MountMounted, v1alpha1.MountUnresponsive,
-		v1alpha1.MountRepairing, v1alpha1.MountDraining, v1alpha1.MountReleased,
+		v1alpha1.MountRepairing, v1alpha1.MountDraining, v1alpha1.MountKept, v1alpha1.MountReleased,
 	} {
 		m.all = append(m.all, gauge(prometheus.GaugeOpts{
 			Name: "mountpoint_node_mounts", Help: "Mounts on this node.", ConstLabels: prometheus.Labels{"phase": string(phase)},

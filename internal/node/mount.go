@@ -27,13 +27,14 @@ func (p *Plugin) runMount(ctx context.Context, mount lifecycle.Mount, e *entry) 
 		k.keepDirs(mount.Engine())
 	}
 	loop := lifecycle.NewLoop(lifecycle.World{
-		Kernel:   k,
-		Mounters: newLinks(ctx, p, post),
-		Cluster:  &cluster{plugin: p, ctx: ctx, name: name, status: newStatusWriter(ctx, p.api.client, log, e.rouse)},
-		Keeper:   keeper{plugin: p, name: name, entry: e},
-		Clock:    clock.RealClock{},
-		Log:      log,
-		Apart:    func(work func() lifecycle.Event) { go func() { post(work()) }() },
+		Kernel:    k,
+		Mounters:  newLinks(ctx, p, post, func() string { return volumeLabel(p.mounts.summary(name)) }),
+		Cluster:   &cluster{plugin: p, ctx: ctx, name: name, status: newStatusWriter(ctx, p.api.client, log, e.rouse)},
+		Keeper:    keeper{plugin: p, name: name, entry: e},
+		Preloader: &preloader{ctx: ctx, plugin: p, post: post, log: log},
+		Clock:     clock.RealClock{},
+		Log:       log,
+		Apart:     func(work func() lifecycle.Event) { go func() { post(work()) }() },
 	}, mount)
 	for ctx.Err() == nil {
 		wake, finished := loop.Step(p.mounts.takeInbox(e))

@@ -42,6 +42,9 @@ type Plugin struct {
 	metrics     *pluginMetrics
 	// redials is shared by all links, so that many mounts that wait for their pods do not slow those pods' start.
 	redials *rate.Limiter
+	// preloads ends when the node shuts down.
+	preloads    context.Context //nolint:containedctx // It is only a signal.
+	endPreloads context.CancelFunc
 
 	// registered is true from the kubelet's acceptance until the socket is made again.
 	registered atomic.Bool
@@ -57,10 +60,14 @@ func New(config Config, api *API, events record.EventRecorder, host *handover.Ho
 		dirs:        newDirs(config.KubeletDir, config.DriverName),
 		redials:     rate.NewLimiter(200, 20),
 	}
+	p.preloads, p.endPreloads = context.WithCancel(context.Background())
 	p.mounts = newRegistry(p)
 	p.metrics = newMetrics(p.mounts)
 	return p
 }
+
+// EndPreloads stops every preload for good. A node's shutdown would take their reads for uploads, and wait for them.
+func (p *Plugin) EndPreloads() { p.endPreloads() }
 
 // Run serves until ctx ends. Mounts outlive it. If there are none, it leaves nothing on the node.
 func (p *Plugin) Run(ctx context.Context) (err error) {

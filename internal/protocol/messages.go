@@ -91,6 +91,8 @@ type Report struct {
 	State *State `json:"state,omitempty"`
 	// Notice is news for the workloads' owners.
 	Notice *Notice `json:"notice,omitempty"`
+	// Usage is for the volume's metrics.
+	Usage *Usage `json:"usage,omitempty"`
 }
 
 // Phase is where a mounter's engine is in its life.

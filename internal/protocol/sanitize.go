@@ -37,6 +37,9 @@ func (r Report) sanitized() Report {
 			File:    printable(notice.File, maxLine),
 		}
 	}
+	if r.Usage != nil {
+		r.Usage = new(r.Usage.sanitized())
+	}
 	return r
 }
 

@@ -54,6 +54,7 @@ var knownAttributes = []string{
 	attributeCache, attributeCacheSizeLimit, attributeCacheMedium, attributeCacheClass, attributeCacheRequest,
 	attributeServiceAccount, attributeRequestsCPU, attributeRequestsMemory, attributeLimitsCPU, attributeLimitsMemory,
 	attributeHTTPSProxy, attributeNoProxy,
+	AttributeReadAhead, AttributePreload, AttributeKeepMounted,
 	AttributeDefaultMountOptions, AttributeRenameByCopy,
 }
 

@@ -32,6 +32,9 @@ type EngineTraits struct {
 	StoresDirectories bool
 	// MountsBlindly is true when the engine mounts even a bucket that it cannot list.
 	MountsBlindly bool
+	// CachesBlocks is true when the volume's cache takes each block that the engine streams, and lasts as long as
+	// the engine. Such an engine honours preload, and gets a long read-ahead when it has a cache.
+	CachesBlocks bool
 
 	// honours lists the mount options that the engine translates, each as a name or as name=value.
 	// It is nil for the engine whose own options they are.
@@ -48,7 +51,7 @@ type EngineTraits struct {
 
 // engines has the default first.
 var engines = []EngineTraits{
-	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, refusesRoot: true, asksStoreToRename: true},
+	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, CachesBlocks: true, refusesRoot: true, asksStoreToRename: true},
 	{Name: v1alpha1.EngineS3FS, Program: "s3fs", KeepsFilesOnDisk: true, HoldsNoKeys: true, StoresDirectories: true, MountsBlindly: true, honours: s3fsOptions, check: checkS3FS},
 	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, ignoresChmod: true, honours: rcloneOptions, check: checkTranslated},
 }

@@ -52,7 +52,8 @@ type Volume struct {
 	Options Options
 
 	// Cache is nil when the volume has none.
-	Cache *Cache
+	Cache   *Cache
+	Reading Reading
 	// Resources and ServiceAccountName are the volume's own wishes for its mount pod.
 	Resources          corev1.ResourceRequirements
 	ServiceAccountName string
@@ -68,6 +69,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 		p.readAttributes, p.readOptions, p.checkInline, p.checkConflicts,
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
 		p.housekeeping, p.renameByCopy, p.storeGuard, p.checkEngine,
+		p.preload, p.readAhead, p.keepMounted,
 	} {
 		if err := step(); err != nil {
 			// A step's error gives the cause, a semicolon and the fix.

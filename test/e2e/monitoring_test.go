@@ -122,6 +122,9 @@ func dashboardQueries() []string {
 			queries = append(queries, strings.NewReplacer("$node", ".*", "$__rate_interval", "1m").Replace(target.Expr))
 		}
 	}
+	if framework.Engine() == v1alpha1.EngineRclone { // Its requests are not counted.
+		queries = slices.DeleteFunc(queries, func(query string) bool { return strings.Contains(query, "mountpoint_volume_") })
+	}
 	Expect(queries).NotTo(BeEmpty())
 	return queries
 }

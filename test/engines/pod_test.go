@@ -47,6 +47,7 @@ type pod struct {
 	mu       sync.Mutex
 	latest   protocol.State
 	received []protocol.Notice
+	used     protocol.Usage
 }
 
 func newPod(engine v1alpha1.Engine, options ...string) *pod {
@@ -100,9 +101,12 @@ func (p *pod) receive(conn *protocol.Conn) {
 			return
 		}
 		p.mu.Lock()
-		if report.State != nil {
+		switch {
+		case report.State != nil:
 			p.latest = *report.State
-		} else {
+		case report.Usage != nil:
+			p.used = p.used.Plus(*report.Usage)
+		default:
 			p.received = append(p.received, *report.Notice)
 		}
 		p.mu.Unlock()
@@ -120,6 +124,12 @@ func (p *pod) state() protocol.State {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.latest
+}
+
+func (p *pod) usage() protocol.Usage {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.used
 }
 
 func (p *pod) notices() []protocol.Notice {

@@ -41,6 +41,10 @@ spec:
       name: Engine
       priority: 1
       type: string
+    - jsonPath: .status.preload.phase
+      name: Preload
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -79,6 +83,16 @@ spec:
                 x-kubernetes-validations:
                 - message: image is part of the sharing key and cannot be changed
                   rule: self == oldSelf
+              keep:
+                description: Keep is set while the mount may stay after its last workload,
+                  as the attribute keepMounted asks.
+                properties:
+                  until:
+                    description: Until is when the mount ends unless a workload comes.
+                      It is set once the last one has gone.
+                    format: date-time
+                    type: string
+                type: object
               mountPod:
                 description: MountPod is the pod that should serve the mount. When
                   it changes, the plugin hands the mount over.
@@ -443,8 +457,43 @@ spec:
                 - Unresponsive
                 - Repairing
                 - Draining
+                - Kept
                 - Released
                 type: string
+              preload:
+                description: Preload is the progress of reading the files that the
+                  attribute preload names into the cache.
+                properties:
+                  bytes:
+                    description: Bytes is how much has been read.
+                    format: int64
+                    type: integer
+                  files:
+                    description: Files counts the files that have been read whole.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Message says why the preload is incomplete, and what
+                      to do.
+                    type: string
+                  phase:
+                    description: Phase is how far the preload has come.
+                    enum:
+                    - Loading
+                    - Complete
+                    - Incomplete
+                    type: string
+                  totalBytes:
+                    description: TotalBytes is the size of the files that match.
+                    format: int64
+                    type: integer
+                  totalFiles:
+                    description: TotalFiles counts the files that match.
+                    format: int64
+                    type: integer
+                required:
+                - phase
+                type: object
               published:
                 description: |-
                   Published lists the UIDs of the workloads that have the mount. The plugin adds one before it

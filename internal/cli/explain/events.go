@@ -148,7 +148,8 @@ func (q *inquiry) addHistory() {
 			if q.evidence.Cluster.Err != nil { // otherwise the volume itself has been read
 				history = append(history, event)
 			}
-		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonUploadsPending, names.ReasonNotRescheduled:
+		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonUploadsPending, names.ReasonNotRescheduled,
+			names.ReasonReadAheadNotSet, names.ReasonPreloadIncomplete:
 			if !q.isCause(event) {
 				history = append(history, event)
 			}

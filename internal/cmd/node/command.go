@@ -81,12 +81,13 @@ func run(ctx context.Context, o options, log logr.Logger) error {
 	}
 	ctx, end := context.WithCancel(ctx)
 	defer end()
+	plugin := node.New(o.Config, api, events, host, log)
 	shutdown.Watch(end, func() {
+		plugin.EndPreloads()
 		outlastWorkloads(host, log)
 		end()
 	})
 	log.Info("Starting the node plugin", "driver", o.DriverName, "canRepair", kernel.CanReplace, "canMountBeneath", kernel.CanMoveBeneath)
-	plugin := node.New(o.Config, api, events, host, log)
 	crmetrics.Registry.MustRegister(plugin.Collectors()...)
 
 	group, ctx := errgroup.WithContext(ctx)

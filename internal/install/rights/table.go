@@ -60,7 +60,7 @@ func controllerRights() []Right {
 		{Scope: Cluster, Group: ours, Resources: "s3mounts/status", Verbs: "update",
 			Reason: "Record that unsent files may have gone with a deleted node."},
 		{Scope: Cluster, Group: core, Resources: "pods", Verbs: read,
-			Reason: "Find the pods that need a volume, and the state of node plugins and mount pods."},
+			Reason: "Find the pods that need a volume or the room of a kept mount, and the state of node plugins and mount pods."},
 		{Scope: Cluster, Group: core, Resources: "pods/eviction", Verbs: "create",
 			Reason: "Move a workload that has not started off a full node, with `whenNodeFull: Reschedule`."},
 		{Scope: Cluster, Group: "batch", Resources: "jobs", Verbs: "get",

@@ -177,7 +177,7 @@ func (s *search) mounts(ctx context.Context) error {
 	return pages(ctx, s.reader, func(page *v1alpha1.S3MountList) (bool, error) {
 		for i := 0; i < len(page.Items) && len(s.found.Mounts) <= enough; i++ {
 			mount := &page.Items[i]
-			if !mount.Status.InUse() {
+			if !mount.Status.InUse() || mount.Status.Phase == v1alpha1.MountKept { // That one gives way.
 				continue
 			}
 			if node, err := s.node(ctx, mount.Spec.NodeName); err != nil {

@@ -56,6 +56,8 @@ type Config struct {
 	// Redact takes secrets out of a line of that log.
 	Redact func(string) string
 	Notify func(protocol.Notice)
+	// Count adds to the volume's metrics.
+	Count func(protocol.Usage)
 }
 
 // Driver is what an engine's package offers.

@@ -66,6 +66,8 @@ type connection struct {
 	// resumed is when its mounter was last told to end a pause.
 	resumed time.Time
 
+	// tuned is true once its read-ahead has been set, or that has been tried.
+	tuned    bool
 	sweeping bool
 	// checkingUse is true while the node is searched for open files. nextUseCheck paces that.
 	checkingUse  bool
@@ -183,7 +185,7 @@ func (d *decision) bury(c *connection, exit protocol.Exit) {
 	switch p := d.pods[c.pod]; {
 	case d.queuesWrites() && said != nil && said.Phase == protocol.Exited:
 		p.setLeftovers(said.Uploads)
-	case !d.queuesWrites() && !inHand:
+	case !d.queuesWrites() && !inHand && d.state != Kept:
 		// A running workload may never get an error for these uploads, so report them as lost.
 		d.lose(p.survey.answer.Names, "lost its engine in mount pod %s, which was finishing its work: %s; files that were still being uploaded may be lost",
 			c.podName, d.lastFailure.Cause)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Observation is what a decision may know, apart from the mount itself and the time.
@@ -74,7 +73,10 @@ func Decide(mount Mount, seen Observation, now time.Time) Decision {
 	case Draining, Holding, Unmounted:
 		d.startEngine() // Unsent files are worth an engine even when no workload is left.
 		d.unmount()
+	case Kept:
+		d.unmount()
 	}
+	d.prepareReading()
 	d.resumeUploads()
 	d.unpublish()
 	d.publish()
@@ -96,6 +98,8 @@ func Decide(mount Mount, seen Observation, now time.Time) Decision {
 func (d *decision) nextState() State {
 	current, needed := d.current(), d.needed()
 	switch {
+	case !needed && current != nil && d.state == Kept:
+		return Kept
 	case !needed && (current != nil || d.findPod((*pod).holdsFiles) != nil):
 		if d.state == Holding || d.state == Draining && d.stalled() {
 			return Holding
@@ -132,9 +136,7 @@ func (d *decision) followObject() {
 		return
 	}
 	if d.empty() {
-		d.source = d.Object.Spec.Source
-		parsed, err := volume.Parse(d.source) // The mounter reports a source that does not parse.
-		d.readOnly = d.source.ReadOnly || (err == nil && parsed.ReadOnly)
+		d.setSource(d.Object.Spec.Source)
 		d.repairs = max(d.repairs, d.Object.Status.Repairs)
 	}
 	if !d.adopted {

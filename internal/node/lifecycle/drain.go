@@ -69,7 +69,7 @@ func (d *decision) checkUse(c *connection) {
 
 // flushed reports whether all that was written through c is in the store.
 func (d *decision) flushed(c *connection) bool {
-	if d.readOnly && d.ending() && !d.staying() {
+	if d.state == Kept || d.readOnly && d.ending() && !d.staying() {
 		return true
 	}
 	// The queue must be read after the last close has reached it.
@@ -117,9 +117,14 @@ func (d *decision) idle() bool {
 	return d.Synced && len(d.targets) == 0 && !d.needed()
 }
 
-// unmount ends the last connection of an idle mount, once its uploads are stored.
+// unmount ends the last connection of an idle mount once its uploads are stored, unless the mount is to be kept.
 func (d *decision) unmount() {
 	if !d.idle() || !d.drained() {
+		return
+	}
+	if d.keeps() {
+		d.dropStarting()
+		d.enter(Kept)
 		return
 	}
 	for _, c := range slices.Clone(d.connections) {

@@ -44,6 +44,9 @@ const (
 	// Holding means that uploads stood still for too long. The workloads may go, but a mount pod
 	// with unsent files stays until they are stored or an admin gives them up.
 	Holding State = "Holding"
+	// Kept means that no workload has the mount and all is stored, so it can end at any moment. It stays for
+	// the sake of its cache.
+	Kept State = "Kept"
 )
 
 // Mount is all that the plugin knows of one S3Mount.
@@ -52,6 +55,9 @@ type Mount struct {
 	source v1alpha1.MountSource
 	// readOnly is true when the volume itself is, by its access mode or its options.
 	readOnly bool
+	// reading and cacheSize follow from the source.
+	reading   volume.Reading
+	cacheSize int64
 
 	state   State
 	entered time.Time
@@ -77,6 +83,7 @@ type Mount struct {
 	refresh     refreshState
 	starts      startState
 	sweeps      sweepState
+	preload     preloadState
 	// handover is set from a new connection's start until the workloads have been told of it.
 	handover *handoverCause
 	nested   handover.Memory
@@ -100,6 +107,17 @@ func New(name string, family handover.Source) Mount {
 	return Mount{
 		name: name, latest: family, state: Unmounted,
 		pods: map[types.UID]*pod{}, targets: map[string]*target{}, departed: map[types.UID]bool{},
+	}
+}
+
+// setSource takes a source that does not parse too. The mounter reports that.
+func (m *Mount) setSource(source v1alpha1.MountSource) {
+	m.source, m.readOnly, m.reading, m.cacheSize = source, source.ReadOnly, volume.Reading{}, 0
+	if parsed, err := volume.Parse(source); err == nil {
+		m.readOnly, m.reading = parsed.ReadOnly, parsed.Reading
+		if parsed.Cache != nil {
+			m.cacheSize = parsed.Cache.Capacity()
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -57,12 +58,13 @@ var happenings = []happening{
 	{"stop the plugin", 1, func(s *sim, _ int) { s.stopPlugin() }},
 	{"reboot", 1, func(s *sim, _ int) { s.reboot(); s.startPlugin() }},
 	{"destroy a mount pod", 1, toMountPod((*simPod).destroy)},
+	{"end a kept mount", 1, func(s *sim, _ int) { s.edit(func(object *v1alpha1.S3Mount) { object.Spec.Keep = nil }) }},
 	{"give files up", 1, toMountPod(func(p *simPod) { p.sim.discard(p) })},
 }
 
 var pauses = []time.Duration{0, 10 * time.Millisecond, 300 * time.Millisecond, 2 * time.Second, 2 * time.Second, 15 * time.Second, 80 * time.Second}
 
-var _ = DescribeTable("In any order of faults, a mount loses nothing that could be kept, heals, and leaves nothing", func(engine v1alpha1.Engine, cases int) {
+var _ = DescribeTable("In any order of faults, a mount loses nothing that could be kept, heals, and leaves nothing", func(engine v1alpha1.Engine, cases int, attributes map[string]string) {
 	var weighted []int
 	for i, h := range happenings {
 		weighted = append(weighted, slices.Repeat([]int{i}, h.weight)...)
@@ -74,6 +76,7 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 	property.Check(cases, func(t *rapid.T, g Gomega) {
 		s := newSim(g, engine)
 		s.released, s.source.ReadOnly = rapid.Bool().Draw(t, "released mounters"), rapid.IntRange(0, 19).Draw(t, "access") == 10
+		maps.Copy(s.source.Attributes, attributes)
 		s.startPlugin()
 		first := s.addWorkload(false)
 		s.run(3 * time.Second)
@@ -92,10 +95,14 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 		for _, w := range s.workloads {
 			s.must(w.running && w.conn.answers(), string(w.uid)+" has no working mount, and has not gone")
 		}
+		if len(s.workloads) > 0 && attributes != nil {
+			s.must(s.workloads[0].conn.preloaded && s.object.Status.Preload.Phase == v1alpha1.PreloadComplete, "the workloads' connection is not preloaded")
+		}
 		s.expectAllGone()
 		s.expectWhole()
 	})
 },
-	Entry("with an engine that queues writes", v1alpha1.EngineRclone, 600),
-	Entry("with one that does not", v1alpha1.EngineMountpoint, 150),
+	Entry("with an engine that queues writes", v1alpha1.EngineRclone, 600, nil),
+	Entry("with one that does not", v1alpha1.EngineMountpoint, 150, nil),
+	Entry("with a preload, and kept after its last workload", v1alpha1.EngineMountpoint, 200, modelAttributes),
 )

@@ -26,6 +26,7 @@ type record struct {
 	Source   v1alpha1.MountSource `json:"source"`
 	ReadOnly bool                 `json:"readOnly,omitempty"`
 	Holding  bool                 `json:"holding,omitempty"`
+	Kept     bool                 `json:"kept,omitempty"`
 
 	Latest   handover.Source    `json:"latest"`
 	Current  *connectionRecord  `json:"current,omitempty"`
@@ -38,6 +39,8 @@ type record struct {
 
 	Credentials *protocol.Credentials `json:"credentials,omitempty"`
 	Nested      handover.Memory       `json:"nested,omitempty"`
+	// Preload is there once it has ended.
+	Preload *preloadState `json:"preload,omitempty"`
 
 	Repairs     int32                   `json:"repairs,omitempty"`
 	LastFailure *v1alpha1.EngineFailure `json:"lastFailure,omitempty"`
@@ -78,9 +81,12 @@ func (m *Mount) record() ([]byte, error) {
 		return nil, nil
 	}
 	r := record{
-		Version: recordVersion, Name: m.name, Source: m.source, ReadOnly: m.readOnly, Holding: m.state == Holding,
+		Version: recordVersion, Name: m.name, Source: m.source, ReadOnly: m.readOnly, Holding: m.state == Holding, Kept: m.state == Kept,
 		Latest: m.latest, Handover: m.handover, Targets: map[string]targetRecord{}, Pods: map[types.UID]podRecord{},
 		Credentials: m.credentials, Nested: m.nested, Repairs: m.repairs, LastFailure: m.lastFailure, Losses: m.losses,
+	}
+	if m.preload.ended() {
+		r.Preload = &m.preload
 	}
 	for _, c := range m.connections {
 		stored := connectionRecord{c.source, c.device, c.pod, c.podName, c.started, c.state == connDead, c.cause, c.crossing.from}
@@ -114,10 +120,16 @@ func Restore(data []byte) (Mount, error) {
 		return Mount{}, fmt.Errorf("it has format %d, from a later release; go back to that release, or drain the node first", r.Version)
 	}
 	m := New(r.Name, r.Latest)
-	m.source, m.readOnly, m.handover, m.adopted = r.Source, r.ReadOnly, r.Handover, true
+	m.setSource(r.Source)
+	m.readOnly, m.handover, m.adopted = r.ReadOnly, r.Handover, true
 	m.credentials, m.nested, m.repairs, m.lastFailure, m.losses = r.Credentials, r.Nested, r.Repairs, r.LastFailure, r.Losses
 	if r.Holding {
 		m.state = Holding
+	} else if r.Kept {
+		m.state = Kept
+	}
+	if r.Preload != nil {
+		m.preload = *r.Preload
 	}
 	for path, t := range r.Targets {
 		m.targets[path] = &target{path: path, workload: t.Workload, readOnly: t.ReadOnly, request: t.Request, requested: t.Requested, leaving: t.Leaving}
@@ -185,6 +197,9 @@ func (d *decision) resume(bound func(path string) bool) {
 	}
 	for _, p := range d.pods {
 		p.linked, p.orphaned = d.now, d.now
+	}
+	if d.state == Kept {
+		d.entered = d.now
 	}
 	d.progressed, d.sweeps.eagerUntil = d.now, d.now.Add(eagerPeriod)
 }

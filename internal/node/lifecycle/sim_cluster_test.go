@@ -119,6 +119,7 @@ func (s *sim) runController() {
 	for _, w := range s.workloads {
 		object.Spec.Workloads = append(object.Spec.Workloads, v1alpha1.Workload{UID: w.uid, Namespace: w.namespace, Deadline: w.deadline})
 	}
+	s.keep(object)
 	if object.Idle() {
 		object = nil
 	} else {

@@ -18,6 +18,8 @@ type simConn struct {
 	// pod is the mount pod whose engine serves it, from when that has started.
 	pod           *simPod
 	dead, removed bool
+	// tuned is true once its read-ahead was to be set, and preloaded once a preload has ended on it.
+	tuned, preloaded bool
 	// uploading is true while the kernel waits for the engine to store a file that was closed at stuckSince.
 	uploading  bool
 	stuckSince time.Time
@@ -87,14 +89,15 @@ func (k simKernel) Waiting(device uint64) (int, error) {
 	switch c := k.device(device); {
 	case c.removed:
 		return 0, os.ErrNotExist
-	case !c.dead && (c.uploading || c.listing):
+	case !c.dead && (c.uploading || c.listing || k.preload != nil && k.preload.conn == c):
 		return 1, nil
 	}
 	return 0, nil
 }
 
 func (k simKernel) InUse(device uint64) (bool, error) {
-	return slices.ContainsFunc(k.workloads, func(w *simWorkload) bool { return w.open == k.device(device) }), nil
+	c := k.device(device)
+	return k.preload != nil && k.preload.conn == c || slices.ContainsFunc(k.workloads, func(w *simWorkload) bool { return w.open == c }), nil
 }
 
 func (k simKernel) workloadAt(path string) *simWorkload {
@@ -109,7 +112,7 @@ func (k simKernel) workloadAt(path string) *simWorkload {
 func (k simKernel) Bind(source handover.Source, path string, readOnly bool) error {
 	w := k.workloadAt(path)
 	k.must(readOnly || !w.readOnly && !k.source.ReadOnly, "a read-only target is writable")
-	w.conn = k.conn(source)
+	k.give(w, source)
 	return nil
 }
 
@@ -144,7 +147,7 @@ func (k simKernel) Sweep(plan handover.Plan, _ time.Time) (result SweepResult, e
 			old := w.conn.pod
 			k.must(old.queued == nil || old.discarded || old == k.conn(plan.Current).pod, "a workload is taken away from its unsent files")
 			result.Outcomes = append(result.Outcomes, handover.Outcome{Old: w.conn.source, Pod: w.uid})
-			w.conn = k.conn(plan.Current)
+			k.give(w, plan.Current)
 		}
 	}
 	return result, nil

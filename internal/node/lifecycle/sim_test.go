@@ -32,6 +32,7 @@ type sim struct {
 	families int
 	news     []News
 	counts   map[Counter]int
+	preload  *simPreload
 
 	conns     []*simConn
 	mountPods []*simPod
@@ -46,7 +47,9 @@ type sim struct {
 	apiDown bool
 	losses  []v1alpha1.Loss
 
-	storeDown bool
+	// sysReadOnly makes the kernel refuse a read-ahead.
+	sysReadOnly bool
+	storeDown   bool
 	// The workloads append numbered lines to one file. stored are those in the store, closed those whose
 	// close succeeded, and doomed those that only a disk had when it was destroyed or given up.
 	stored, closed, doomed []int
@@ -84,6 +87,7 @@ func (s *sim) run(d time.Duration) {
 		for _, p := range s.mountPods {
 			p.run()
 		}
+		s.runPreload()
 		busy := s.runPlugin()
 		for _, w := range s.workloads {
 			s.must(!w.running || w.conn != nil, "a running workload is without a mount")
@@ -158,14 +162,14 @@ func (s *sim) startPlugin() {
 	}
 	s.wake = s.now()
 	s.loop = NewLoop(World{
-		Kernel: simKernel{s}, Mounters: simMounters{s}, Cluster: simCluster{s}, Keeper: s, Clock: s.clock,
+		Kernel: simKernel{s}, Mounters: simMounters{s}, Cluster: simCluster{s}, Keeper: s, Preloader: simPreloader{s}, Clock: s.clock,
 		Log:   funcr.New(func(_, line string) { s.note("plugin: %s", line) }, funcr.Options{}),
 		Apart: func(work func() Event) { s.apart = append(s.apart, work) },
 	}, mount)
 }
 
 func (s *sim) stopPlugin() {
-	s.loop, s.inbox, s.apart, s.written = nil, nil, nil, nil
+	s.loop, s.inbox, s.apart, s.written, s.preload = nil, nil, nil, nil, nil
 	for _, p := range s.mountPods {
 		p.hangUp()
 		p.followed = false
@@ -238,6 +242,7 @@ func (s *sim) expectAllGone() {
 	s.must(len(s.workloads) == 0, "a workload is left")
 	s.must(len(s.mountPods) == 0, "a mount pod is left")
 	s.must(!slices.ContainsFunc(s.conns, func(c *simConn) bool { return !c.removed }), "a connection is left")
+	s.must(s.preload == nil, "a preload is left")
 	s.must(s.object == nil && s.saved == nil, "the S3Mount or the record is left")
 }
 

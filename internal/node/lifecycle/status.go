@@ -21,8 +21,10 @@ type Summary struct {
 	// HoldsUploads is true while a mount pod is kept for unsent files alone.
 	HoldsUploads bool
 	// Serving is the current connection while it lives.
-	Serving  handover.Source
-	VolumeID string
+	Serving handover.Source
+	// Volume is the volume's name, and VolumeID its handle.
+	Volume, VolumeID string
+	Inline           bool
 	// ReadOnly has an entry for each target's path.
 	ReadOnly map[string]bool
 	// Waiting says what a publish is waiting for.
@@ -33,7 +35,7 @@ type Summary struct {
 
 // Outline returns the part of the summary that needs no decision.
 func (m *Mount) Outline() Summary {
-	s := Summary{InUse: !m.empty(), VolumeID: m.source.VolumeHandle, ReadOnly: map[string]bool{}, Pods: slices.Sorted(maps.Keys(m.pods))}
+	s := Summary{InUse: !m.empty(), Volume: m.source.VolumeName, VolumeID: m.source.VolumeHandle, Inline: m.source.Inline, ReadOnly: map[string]bool{}, Pods: slices.Sorted(maps.Keys(m.pods))}
 	if c := m.current(); c.is(connServing) {
 		s.Serving = c.source
 	}
@@ -67,6 +69,8 @@ func (d *decision) phase() v1alpha1.MountPhase {
 		return v1alpha1.MountReleased
 	case d.state == Unmounted || d.state == Starting:
 		return v1alpha1.MountPending
+	case d.state == Kept:
+		return v1alpha1.MountKept
 	case d.state == Holding || d.state == Draining && !d.staying():
 		return v1alpha1.MountDraining
 	case c.is(connDead) || d.handover != nil && d.handover.Repair:
@@ -110,7 +114,7 @@ func (d *decision) report() v1alpha1.S3MountStatus {
 	status := v1alpha1.S3MountStatus{
 		Phase: d.phase(), Reason: trouble.Reason, ReleasedPod: cmp.Or(d.spent, shown.ReleasedPod), Published: d.published(),
 		Repairs: d.repairs, LastFailure: d.lastFailure.DeepCopy(), LiveUpgradeBlocker: d.liveUpgradeBlocker(),
-		Losses: lastLosses(slices.Concat(shown.Losses, d.losses)),
+		Losses: lastLosses(slices.Concat(shown.Losses, d.losses)), Preload: d.preloadStatus(),
 	}
 	if trouble.Reason != "" {
 		status.Message, status.Fix = d.sentence(trouble.Error()), trouble.Fix

@@ -42,7 +42,7 @@ func (d *decision) trouble() problem.Problem {
 		return d.uploadsPending()
 	case c == nil && failure != nil:
 		return cannotMount(failure)
-	case c == nil:
+	case c == nil || d.state == Kept:
 		return problem.Problem{}
 	case failure != nil && c.is(connDead):
 		return startTrouble(names.ReasonRepairFailed, "is broken until a new engine starts, which is being retried", failure)
@@ -65,7 +65,7 @@ func (d *decision) engineTrouble(c *connection) problem.Problem {
 			WithFix(problem.Admin, "check the store, and the log of mount pod %s", c.podName)
 	case d.refresh.err != nil:
 		return problem.New(names.ReasonCredentialsProblem, "keeps its last credentials: %v", d.refresh.err)
-	case d.credentials != nil && !d.credentials.Expires.IsZero() && d.reached(d.credentials.Expires.Add(-expiryWarning)):
+	case len(d.targets) > 0 && d.credentials != nil && !d.credentials.Expires.IsZero() && d.reached(d.credentials.Expires.Add(-expiryWarning)):
 		return problem.New(names.ReasonCredentialsProblem, "has a token that expires at %s and has not been renewed, as happens when its claim is being deleted",
 			d.credentials.Expires.UTC().Format(time.RFC3339))
 	case slices.ContainsFunc(d.sweeps.stuck, func(s stuckPlace) bool { return s.reported }):

@@ -13,16 +13,18 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // World is all that a Loop can touch.
 type World struct {
-	Kernel   Kernel
-	Mounters Mounters
-	Cluster  Cluster
-	Keeper   Keeper
-	Clock    clock.PassiveClock
-	Log      logr.Logger
+	Kernel    Kernel
+	Mounters  Mounters
+	Cluster   Cluster
+	Keeper    Keeper
+	Preloader Preloader
+	Clock     clock.PassiveClock
+	Log       logr.Logger
 	// Apart runs work that may block on another goroutine, and passes its result to a later Step.
 	Apart func(work func() Event)
 }
@@ -47,6 +49,8 @@ type Kernel interface {
 	Probe(source handover.Source) bool
 	// Waiting counts the requests that the engine has not answered.
 	Waiting(device uint64) (int, error)
+	// SetReadAhead is for a connection that has answered. It holds for files that are opened afterwards.
+	SetReadAhead(device uint64, size int64) error
 	// InUse reports whether any process has a file open on the device.
 	InUse(device uint64) (bool, error)
 
@@ -66,6 +70,14 @@ type Kernel interface {
 type SweepResult struct {
 	Outcomes []handover.Outcome
 	Memory   handover.Memory
+}
+
+// Preloader reads files into an engine's cache, apart from the loop. Neither call blocks.
+type Preloader interface {
+	// Start is for a connection that has answered. A capacity of 0 leaves the bound to the node's disk.
+	// Progress comes back as the events that the function makes. No end comes if the engine dies.
+	Start(source handover.Source, patterns volume.Patterns, capacity int64, event func(v1alpha1.PreloadStatus) Event)
+	Stop()
 }
 
 // Mounters are the processes in the mount pods. They answer with Reported, Noticed and Unlinked events.

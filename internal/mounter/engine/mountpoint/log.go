@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
 const rootInode = "1"
@@ -17,6 +18,7 @@ type logLine struct {
 	// span is the innermost one, such as "open".
 	span    string
 	fields  map[string]string
+	target  string
 	message string
 }
 
@@ -38,7 +40,7 @@ func parseLogLine(text string) (line logLine, ok bool) {
 		line.span, rest = rest[:end], cutFields(rest[end+1:], line.fields)
 		rest = strings.TrimPrefix(rest, ":")
 	}
-	_, line.message, _ = strings.Cut(rest, ": ")
+	line.target, line.message, _ = strings.Cut(rest, ": ")
 	return line, true
 }
 
@@ -76,7 +78,7 @@ func endOfValue(text string) int {
 	return len(text)
 }
 
-// Read uses the log for the start, the exit and the wording of refusals, and never to judge uploads.
+// Read uses the log for the start, the exit, the metrics and the wording of refusals, and never to judge uploads.
 func (m *mountpoint) Read(raw []byte) string {
 	text := string(raw)
 	line, ok := parseLogLine(text)
@@ -84,7 +86,10 @@ func (m *mountpoint) Read(raw []byte) string {
 	case !ok:
 		if strings.HasSuffix(text, " is mounted at "+engine.FusePath) {
 			m.MarkReady()
+			m.Count(protocol.Usage{})
 		}
+	case line.span == "" && line.target == metricsTarget && line.level == "INFO":
+		return m.readMetric(text, line.message)
 	case line.span == "" && strings.HasSuffix(line.message, "shutting down Mountpoint"):
 		m.watchOnce.Do(func() { go m.watchWorkers() })
 	case line.span == "setattr" && line.fields["ino"] != rootInode && strings.Contains(line.message, `/") is a remote inode`):

@@ -17,7 +17,10 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-const workerPollInterval = 100 * time.Millisecond
+const (
+	workerPollInterval = 100 * time.Millisecond
+	usualThreads       = 16
+)
 
 // Driver runs mount-s3.
 var Driver = engine.Driver{
@@ -53,6 +56,9 @@ func arguments(config engine.Config, ownGID int) []string {
 			options = append(options, volume.Option{Name: name, Value: value})
 		}
 	}
+	if !v.Options.Has("log-metrics") {
+		options = append(options, volume.Option{Name: "log-metrics"})
+	}
 	add("prefix", v.Prefix)
 	add("endpoint-url", v.Endpoint)
 	add("region", config.Region)
@@ -69,6 +75,10 @@ func arguments(config engine.Config, ownGID int) []string {
 		if v.Cache.MaxMiB != nil {
 			add("max-cache-size", strconv.FormatInt(*v.Cache.MaxMiB, 10))
 		}
+	}
+	if v.Reading.ReadAhead > 0 && !v.Options.Has("max-threads") {
+		// Each request of a read-ahead takes a thread while it waits for those before it. The usual number must be left for all else.
+		add("max-threads", strconv.Itoa(volume.ReadQueue+usualThreads))
 	}
 	var args []string
 	for _, option := range slices.Concat(options, accessOptions(v.Access, ownGID), v.Options) {

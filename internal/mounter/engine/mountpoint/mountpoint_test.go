@@ -20,7 +20,7 @@ var _ = Describe("mount-s3's arguments", func() {
 	It("have one argument for each option, no --read-only, and the driver's own paths", func() {
 		config := configOf(nil, "ro", "prefix a --b/", "cache /etc", "max-cache-size 5", "future x y", "no-log", "region r", "user-agent-prefix mine")
 		Expect(arguments(config, 1)).To(Equal([]string{
-			"--foreground", "--prefix=a --b/", "--region=r", "--user-agent-prefix=agent", "--cache=/cache", "--max-cache-size=5",
+			"--foreground", "--log-metrics", "--prefix=a --b/", "--region=r", "--user-agent-prefix=agent", "--cache=/cache", "--max-cache-size=5", "--max-threads=144",
 			"--allow-root", "--dir-mode=755", "--file-mode=644", "--future=x y", "--", "bucket", "/dev/fd/3",
 		}))
 	})
