@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -78,8 +80,14 @@ func (r *run) expectPromisedEdits() {
 	}
 	var writers []ledger.Writer
 	for _, w := range r.all {
+		edits := data.ParseEdits(f.Logs(w.pod))
+		for _, edit := range edits {
+			if queuesWrites() && edit.Verb == data.Delete && storedDuring(w.store.bucket, w.store.prefix+edit.Name, edit) {
+				interrupted[edit.Name] = true
+			}
+		}
 		writers = append(writers, ledger.Writer{
-			Pod: w.pod.Name, Bucket: w.store.bucket, Prefix: w.store.prefix, Edits: data.ParseEdits(f.Logs(w.pod)),
+			Pod: w.pod.Name, Bucket: w.store.bucket, Prefix: w.store.prefix, Edits: edits,
 			Losses: r.lossesAt(w.place), Interrupted: interrupted,
 		})
 	}
@@ -104,6 +112,13 @@ func stored(bucket, key string) ([]byte, bool) {
 	}
 	Expect(err).NotTo(HaveOccurred())
 	return content, true
+}
+
+// storedDuring reports whether an upload ended while the call waited, which rclone does not log.
+// The store's times are whole seconds, so this holds only for a call that an outage has held up.
+func storedDuring(bucket, key string, edit data.Edit) bool {
+	head, err := f.S3.Client.HeadObject(context.Background(), &s3.HeadObjectInput{Bucket: &bucket, Key: &key})
+	return err == nil && head.LastModified.After(edit.Began) && head.LastModified.Before(edit.Ended)
 }
 
 // expectDamageNoticed spoils the outcome of one edit of each kind in S3.

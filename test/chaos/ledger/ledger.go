@@ -16,7 +16,7 @@ type Writer struct {
 	Edits          []data.Edit
 	// Losses are the write caches of its volume and node that the run destroyed.
 	Losses []Loss
-	// Interrupted has the files whose upload rclone says that it cancelled midway.
+	// Interrupted has the files whose delete overlapped their upload.
 	Interrupted map[string]bool
 }
 
