@@ -41,23 +41,23 @@ func (r *run) expectRecovery() {
 	r.topUp()
 	for _, w := range r.live {
 		f.WaitForProgress(w.pod)
-		Expect(restartsAfterRunning(w.pod)).To(BeZero(), "pod %s", w.pod.Name)
+		Expect(endedRun(w.pod)).To(BeNil(), "pod %s", w.pod.Name)
 	}
 
 	By("checking that the search for leaks sees what is there")
 	Expect(r.leftovers()).To(ContainElements(HavePrefix("mount "), HavePrefix("pod "), HavePrefix("S3Mount "), HavePrefix("object ")))
 }
 
-// restartsAfterRunning leaves out a start that was called off, as it is when the kubelet is killed meanwhile.
-func restartsAfterRunning(pod *corev1.Pod) (int32, error) {
+// endedRun returns how a workload's earlier run ended, or nil. The count of restarts does not say that:
+// it also grows when the kubelet is killed while it creates or starts the container.
+func endedRun(pod *corev1.Pod) (*corev1.ContainerStateTerminated, error) {
 	if err := f.Refresh(pod); err != nil {
-		return 0, err
+		return nil, err
 	}
-	status := pod.Status.ContainerStatuses[0]
-	if last := status.LastTerminationState.Terminated; last != nil && last.Reason == "StartError" && strings.Contains(last.Message, "context canceled") {
-		return status.RestartCount - 1, nil
+	if last := pod.Status.ContainerStatuses[0].LastTerminationState.Terminated; last != nil && last.Reason != "StartError" {
+		return last, nil
 	}
-	return status.RestartCount, nil
+	return nil, nil
 }
 
 func (r *run) expectPromisedEdits() {
