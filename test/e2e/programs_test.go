@@ -32,8 +32,8 @@ func startWithPrograms(name string, options ...framework.PodOption) *corev1.Pod 
 		"/usr": "/usr", "/lib": "/lib", "/lib64": "/lib64", "/etc/alternatives": "/etc/alternatives",
 		os.Getenv("VENV"): "/venv", testenv.RepoPath("test", "e2e", "testdata"): "/programs",
 	} {
-		if real, err := filepath.EvalSymlinks(from); err == nil {
-			options = append(options, framework.MountSource(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: real}}, corev1.VolumeMount{MountPath: to, ReadOnly: true}))
+		if resolved, err := filepath.EvalSymlinks(from); err == nil {
+			options = append(options, framework.MountSource(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: resolved}}, corev1.VolumeMount{MountPath: to, ReadOnly: true}))
 		}
 	}
 	return f.StartPod(name, append(options, framework.Shell("sleep 100000"), framework.NonRoot())...)

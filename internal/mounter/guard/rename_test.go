@@ -85,7 +85,7 @@ var _ = Describe("A guard that renames", Ordered, ContinueOnFailure, func() {
 	}
 
 	It("changes nothing for a name that is outside the prefix, missing, taken or too long", func() {
-		for _, outside := range []string{"other", "p/../other", `p/..\other`, "p//a", "p/./a", "p/", ""} {
+		for _, outside := range []string{"other", "p/../other", `p/..\b`, "p//a", "p/./a", "p/", ""} {
 			Expect(rename(outside, "p/new", "")).To(Equal(http.StatusConflict), "from %q", outside)
 			Expect(rename("p/a", outside, "")).To(Equal(http.StatusConflict), "to %q", outside)
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-// AnnotationAllowCopies, set by an admin to "true" on a PersistentVolume, lets whoever has its claim
+// AnnotationAllowCopies is set by an admin to "true" on a PersistentVolume. It lets whoever has its claim
 // copy all that the provisioner's keys can read of it.
 const AnnotationAllowCopies = names.Prefix + "allow-copies"
 
