@@ -89,6 +89,49 @@ var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1al
 		Expect(p.stored()).To(Equal(map[string]string{"old": "123", "new #1?": "123"}))
 	})
 
+	It("and a delete are kept when a crashed engine's successor is slow to open the files", func() {
+		p := newPod(engine, "metadata-ttl=indefinite")
+		store.Put(p.bucket, "old", []byte("1"))
+		proxy := behindProxy(p)
+		p.mount()
+		p.sh("mkdir a z")
+		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
+		p.sh("echo -n 1 | tee a/f z/f; echo -n 2 >> old; echo -n 12 > new; echo > deleted")
+		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
+		p.signal(unix.SIGKILL)
+		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if isListing(r) && r.URL.Query().Get("prefix") != "" {
+				time.Sleep(4 * time.Second)
+			}
+			next.ServeHTTP(w, r)
+		})
+		p.mount()
+		p.sh("echo -n 3 >> old; echo -n 3 >> new; rm deleted")
+		Expect(p.stored()).To(Equal(map[string]string{"old": "123", "new": "123", "a/f": "1", "z/f": "1"}))
+	})
+
+	It("that a crashed engine left is sent only once its directory can be listed, so that a delete finds the object", func() {
+		p := newPod(engine, "aws-max-attempts=1")
+		store.Put(p.bucket, "dir/log", []byte("1"))
+		proxy := behindProxy(p)
+		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
+		p.mount()
+		p.sh("echo -n 2 >> dir/log")
+		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
+		p.signal(unix.SIGKILL)
+		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+		onRequest(proxy, func(r *http.Request) bool { return r.URL.Query().Get("prefix") == "dir/" }, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			testenv.WriteS3Error(w, http.StatusForbidden, "AccessDenied")
+		})
+		p.mount()
+		Consistently(p.object("dir/log"), 2*time.Second).Should(BeEquivalentTo("1"))
+		proxy.Restore()
+		Eventually(p.object("dir/log")).Should(BeEquivalentTo("12"))
+		p.sh("rm dir/log")
+		Expect(p.stored()).To(BeEmpty())
+	})
+
 	DescribeTable("that waits for a paused engine starts from what the store has by its end", func(option string) {
 		p := newPod(engine, option)
 		store.Put(p.bucket, "dir/log", []byte("1"))

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -71,7 +72,14 @@ func (c *control) refresh(ctx context.Context, dir string) error {
 
 // listIfStale lists a directory as a look-up in it would, or waits for a listing that is under way.
 func (c *control) listIfStale(ctx context.Context, dir string) error {
-	return c.refresh(ctx, path.Join(dir, "no such directory\x00"))
+	absent := path.Join(dir, "no such directory\x00")
+	reply, err := call[struct {
+		Result map[string]string `json:"result"`
+	}](ctx, c, "vfs/refresh", url.Values{"dir": {absent}})
+	if result := reply.Result[absent]; err == nil && result != os.ErrNotExist.Error() {
+		return fmt.Errorf("rclone cannot list the directory: %s", result)
+	}
+	return err
 }
 
 // mayBeStored is false only if the store says that it has no such object.

@@ -2,27 +2,27 @@ package rclone
 
 import (
 	"context"
-	"path"
 	"time"
 )
 
 const (
-	// While a directory is held, an upload that is due within holdMargin is put off to holdLength.
-	holdMargin = time.Second
-	holdLength = 2 * time.Second
-	holdPoll   = 200 * time.Millisecond
+	// listingHold is the length of the hold on a directory that is being listed.
+	listingHold = 2 * time.Second
+	holdPoll    = 200 * time.Millisecond
 )
 
-// hold keeps the uploads of one directory from starting. It lapses unless it is extended.
+// hold keeps some uploads from starting. It lapses unless it is extended.
 type hold struct {
 	control *control
-	dir     string
+	// An upload that is due within half the length is put off to the whole.
+	length time.Duration
+	covers func(queuedUpload) bool
 	// due has the time at which each held upload would have started.
 	due map[int64]time.Time
 }
 
-func newHold(control *control, dir string) *hold {
-	return &hold{control: control, dir: dir, due: map[int64]time.Time{}}
+func newHold(control *control, length time.Duration, covers func(queuedUpload) bool) *hold {
+	return &hold{control: control, length: length, covers: covers, due: map[int64]time.Time{}}
 }
 
 // extend returns the files whose uploads had started already.
@@ -38,15 +38,15 @@ func (h *hold) postpone(ctx context.Context) (running []string, err error) {
 	queue, err := h.control.queue(ctx)
 	for _, upload := range queue {
 		switch {
-		case path.Dir(upload.Name) != h.dir:
+		case !h.covers(upload):
 		case upload.Uploading:
 			running = append(running, upload.Name)
-		case upload.dueIn() < holdMargin:
+		case upload.dueIn() < h.length/2:
 			if _, held := h.due[upload.ID]; !held {
 				h.due[upload.ID] = time.Now().Add(upload.dueIn())
 			}
 			// This fails if the upload has left the queue.
-			_ = h.control.retryIn(ctx, upload.ID, holdLength)
+			_ = h.control.retryIn(ctx, upload.ID, h.length)
 		}
 	}
 	return running, err

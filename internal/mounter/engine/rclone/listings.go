@@ -149,7 +149,7 @@ func (l *listings) withHold(ctx context.Context, dir string, work func(*hold)) {
 	l.mu.Unlock()
 	state.holding.Lock()
 	defer state.holding.Unlock()
-	h := newHold(l.control, dir)
+	h := newHold(l.control, listingHold, func(upload queuedUpload) bool { return path.Dir(upload.Name) == dir })
 	defer h.release(ctx)
 	work(h)
 }

@@ -9,21 +9,26 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
 const (
-	// resumePatience is how long a new rclone is kept from the workloads while it takes over what an earlier one left.
-	resumePatience = 2 * time.Second
-	resumePoll     = 10 * time.Millisecond
+	// A new rclone is kept from the workloads while it takes over what an earlier one left: for at most
+	// heldPatience if it has started none of those uploads, and for at most racePatience if it has.
+	heldPatience = 2 * time.Second
+	racePatience = 40 * time.Second
+	// longestHold is how long uploads are held for a directory that cannot be listed.
+	longestHold = 5 * time.Minute
+	resumePoll  = 10 * time.Millisecond
 )
 
-// serveAfterResuming marks the engine as ready once it has taken over the files that it found on
-// disk, or has had a moment to.
+// serveAfterResuming marks the engine as ready once it is safe to change the files that it found on disk.
 //
 // rclone does not tell its own directory when it has stored such a file. An append would then start
 // from the older content, or from none, and a delete would leave the object. It does tell of a file
-// that it has opened since, so each is read once. If that is too late, the directory is listed again.
+// that it has opened since, so each upload is held until its file has been read once. If that is too
+// late, the directory is listed again after the upload.
 func (r *rclone) serveAfterResuming(left map[string]bool) {
 	defer r.MarkReady()
 	if len(left) == 0 {
@@ -36,36 +41,84 @@ func (r *rclone) serveAfterResuming(left map[string]bool) {
 		r.KillFor("did not say which files it is sending: " + err.Error())
 		return
 	}
-	defer time.AfterFunc(resumePatience, r.MarkReady).Stop()
 	waiting := map[int64]string{}
 	for _, upload := range queue {
 		waiting[upload.ID] = upload.Name
 		delete(left, upload.Name)
 	}
-	opened := r.openEach(ctx, queue)
-	if queue, err = r.control.queue(ctx); err == nil {
-		for _, upload := range queue {
-			if opened[upload.ID] && !upload.Uploading {
-				delete(waiting, upload.ID)
-			}
-			if _, ours := waiting[upload.ID]; ours || opened[upload.ID] {
-				_ = r.control.retryIn(ctx, upload.ID, 0) // This fails if the upload has left the queue.
-			}
-		}
+	unopened, holdEnds := maps.Clone(waiting), time.Now().Add(longestHold)
+	h := newHold(r.control, maxRetryWait, func(upload queuedUpload) bool {
+		return unopened[upload.ID] != "" && time.Now().Before(holdEnds)
+	})
+	patience := racePatience
+	if _, err := h.extend(ctx); err == nil && len(left) == 0 && r.allWait(ctx, waiting) {
+		patience = heldPatience
 	}
-	for r.relist(ctx, left); len(waiting)+len(left) > 0 && ctx.Err() == nil; r.relist(ctx, left) {
+	defer time.AfterFunc(patience, r.MarkReady).Stop()
+
+	var files *http.Client
+	var stop func()
+	h.during(ctx, func() { files, stop = r.serveFiles(ctx) })
+	defer stop()
+	for len(waiting)+len(left) > 0 && ctx.Err() == nil {
 		began := time.Now()
+		var tried map[int64]bool
+		if _, err := h.extend(ctx); err == nil && len(unopened) > 0 {
+			h.during(ctx, func() { tried = r.openEach(ctx, files, h.covers) })
+		}
+		for id, opened := range tried {
+			if delete(unopened, id); opened {
+				delete(waiting, id)
+			}
+			_ = r.control.retryIn(ctx, id, 0) // This fails if the upload has left the queue.
+		}
 		if queue, err := r.control.queue(ctx); err == nil {
 			maps.Copy(left, takeSent(waiting, queue))
 		}
-		if len(left) == 0 {
+		h.during(ctx, func() { r.relist(ctx, left) })
+		if len(waiting)+len(left) > 0 {
 			time.Sleep(max(resumePoll, min(4*time.Since(began), time.Second)))
 		}
 	}
 }
 
-// openEach reads a byte of each file that waits for its upload, and returns the uploads for which that worked.
-func (r *rclone) openEach(ctx context.Context, queue []queuedUpload) map[int64]bool {
+// allWait reports whether none of the uploads is running or over.
+func (r *rclone) allWait(ctx context.Context, uploads map[int64]string) bool {
+	queue, _ := r.control.queue(ctx)
+	return len(queue) == len(uploads) && !slices.ContainsFunc(queue, func(upload queuedUpload) bool { return upload.Uploading })
+}
+
+// openEach reads a byte of each held file whose directory can be listed. For each that it has tried, it
+// returns whether that worked before the upload began.
+func (r *rclone) openEach(ctx context.Context, files *http.Client, held func(queuedUpload) bool) map[int64]bool {
+	tried, listed := map[int64]bool{}, map[string]bool{}
+	queue, _ := r.control.queue(ctx)
+	for _, upload := range queue {
+		if !held(upload) || upload.Uploading {
+			continue
+		}
+		dir := path.Dir(upload.Name)
+		if _, asked := listed[dir]; !asked {
+			listed[dir] = r.control.listIfStale(ctx, dir) == nil
+			r.listings.walked(dir)
+		}
+		if listed[dir] {
+			tried[upload.ID] = readByte(ctx, files, upload.Name)
+		}
+	}
+	queue, _ = r.control.queue(ctx)
+	waits := map[int64]bool{}
+	for _, upload := range queue {
+		waits[upload.ID] = !upload.Uploading
+	}
+	for id, opened := range tried {
+		tried[id] = opened && waits[id]
+	}
+	return tried
+}
+
+// serveFiles has rclone serve its files on a socket, and returns a client for that.
+func (r *rclone) serveFiles(ctx context.Context) (client *http.Client, stop func()) {
 	socket := filepath.Join(r.RunDir, "files")
 	// rclone answers only a while after the server is up.
 	starting, answered := context.WithCancel(ctx)
@@ -73,17 +126,14 @@ func (r *rclone) openEach(ctx context.Context, queue []queuedUpload) map[int64]b
 		defer answered()
 		_ = r.control.serveFiles(ctx, socket) // Without the server, no file is opened.
 	}()
-	defer context.AfterFunc(starting, func() { _ = r.control.stopServingFiles(ctx) })
 	for _, err := os.Stat(socket); err != nil && starting.Err() == nil; _, err = os.Stat(socket) {
 		time.Sleep(time.Millisecond)
 	}
-	client, opened := socketClient(socket), map[int64]bool{}
-	defer client.CloseIdleConnections()
-	for _, upload := range queue {
-		opened[upload.ID] = !upload.Uploading && readByte(ctx, client, upload.Name)
-		r.listings.walked(path.Dir(upload.Name))
+	client = socketClient(socket)
+	return client, func() {
+		client.CloseIdleConnections()
+		context.AfterFunc(starting, func() { _ = r.control.stopServingFiles(ctx) })
 	}
-	return opened
 }
 
 func readByte(ctx context.Context, client *http.Client, file string) bool {
