@@ -125,7 +125,12 @@ var _ = It("Ordinary programs do what the table in docs/engines.md says", Label(
 		loseMountPod(ctx, writer, setting.engine)
 		reader := startWithPrograms(fmt.Sprint("reader-", column), framework.OnNode(f.Node2), framework.Mount(v))
 		for i, got := range programs(reader, "read", "/data") {
-			rows[i] += " " + verdict(failures[i].Result, got == want[i]) + " |"
+			result := verdict(failures[i].Result, got == want[i])
+			// These empty a directory and write to it again, which Mountpoint may have dropped in between.
+			if setting.engine == v1alpha1.EngineMountpoint && strings.HasPrefix(got.Title, "Partitioned Parquet") && result != "Differs" {
+				result = "Can fail"
+			}
+			rows[i] += " " + result + " |"
 			if got != want[i] || failures[i].Result != "" {
 				GinkgoWriter.Printf("%s: %s\ngot:\n%s\nwant:\n%s\n", got.Title, failures[i].Result, got.Result, want[i].Result)
 			}

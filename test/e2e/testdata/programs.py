@@ -142,7 +142,6 @@ def partitions() -> None:
 
 @program("Partitioned Parquet, overwritten by DuckDB")
 def duck() -> None:
-    Path("query.sql").write_text("-- This file keeps the working directory from going with the old partitions.")
     for value in range(2):
         duckdb.sql(f"COPY (SELECT range AS day, {value} AS value FROM range(2)) TO 'set' (FORMAT parquet, PARTITION_BY (day), OVERWRITE)")
 
