@@ -126,7 +126,7 @@ var _ = It("Ordinary programs do what the table in docs/engines.md says", Label(
 		reader := startWithPrograms(fmt.Sprint("reader-", column), framework.OnNode(f.Node2), framework.Mount(v))
 		for i, got := range programs(reader, "read", "/data") {
 			result := verdict(failures[i].Result, got == want[i])
-			// These empty a directory and write to it again, which Mountpoint may have dropped in between.
+			// Under Mountpoint these depend on the timing of their threads, as docs/engines.md explains.
 			if setting.engine == v1alpha1.EngineMountpoint && strings.HasPrefix(got.Title, "Partitioned Parquet") && result != "Differs" {
 				result = "Can fail"
 			}
