@@ -37,6 +37,14 @@ func delay(proxy *testenv.Proxy, uploads, listings time.Duration) {
 	})
 }
 
+// crashWithUnsentFiles kills the engine once the store has refused an upload.
+func (p *pod) crashWithUnsentFiles() {
+	GinkgoHelper()
+	Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
+	p.signal(unix.SIGKILL)
+	Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+}
+
 var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1alpha1.Engine) {
 	DescribeTable("is kept when the next one has to list the directory during its upload", func(script string) {
 		p := newPod(engine)
@@ -71,9 +79,7 @@ var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1al
 		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh("echo -n 2 >> old; echo -n 12 > 'new #1?'")
-		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
-		p.signal(unix.SIGKILL)
-		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+		p.crashWithUnsentFiles()
 		p.mount()
 		// Files that are held open need no look-up, and so do not wait for a listing.
 		writer, output := p.shell("exec 3>> old 4>> new*; echo open; read -r || true; echo -n 3 >&3; echo -n 3 >&4"), gbytes.NewBuffer()
@@ -97,9 +103,7 @@ var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1al
 		p.sh("mkdir a z")
 		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.sh("echo -n 1 | tee a/f z/f; echo -n 2 >> old; echo -n 12 > new; echo > deleted")
-		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
-		p.signal(unix.SIGKILL)
-		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+		p.crashWithUnsentFiles()
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if isListing(r) && r.URL.Query().Get("prefix") != "" {
 				time.Sleep(4 * time.Second)
@@ -118,9 +122,7 @@ var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1al
 		proxy.RefuseUploadsWith(http.StatusForbidden, "AccessDenied")
 		p.mount()
 		p.sh("echo -n 2 >> dir/log")
-		Eventually(p.notices).Should(notice(protocol.Refused, "not stored yet"))
-		p.signal(unix.SIGKILL)
-		Eventually(p.state).Should(HaveField("Phase", protocol.Exited))
+		p.crashWithUnsentFiles()
 		onRequest(proxy, func(r *http.Request) bool { return r.URL.Query().Get("prefix") == "dir/" }, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			testenv.WriteS3Error(w, http.StatusForbidden, "AccessDenied")
 		})
