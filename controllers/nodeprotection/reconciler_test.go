@@ -44,10 +44,12 @@ var _ = BeforeSuite(func() {
 	k8s.Add(sim.PluginDaemonSet())
 })
 
-func nodesWith(taint corev1.Taint) func() ([]string, error) {
+func nodesWith(taint corev1.Taint) func() ([]string, error) { return nodesIn(k8s, taint) }
+
+func nodesIn(reader client.Reader, taint corev1.Taint) func() ([]string, error) {
 	return func() ([]string, error) {
 		var nodes corev1.NodeList
-		err := k8s.List(context.Background(), &nodes)
+		err := reader.List(context.Background(), &nodes)
 		var found []string
 		for _, node := range nodes.Items {
 			if slices.Contains(node.Spec.Taints, taint) {
@@ -114,6 +116,7 @@ var _ = Describe("Node protection", func() {
 		k8s.StartPlugin("b")
 		k8s.Add(sim.Node("a"), sim.Node("b", startupTaint))
 		Eventually(nodesWith(startupTaint)).Should(BeEmpty())
+		Eventually(nodesIn(controller.Cache, startupTaint)).Should(BeEmpty())
 		controller.Hold(&corev1.Node{})
 		k8s.Remove(sim.CSINode("b"))
 		Eventually(nodesWith(ourTaint)).Should(ConsistOf("b"))

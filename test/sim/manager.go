@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -25,6 +26,8 @@ import (
 type Manager struct {
 	// Stop ends the manager and waits for it. It is also called at the spec's end.
 	Stop func()
+	// Cache shows what the manager has seen so far.
+	Cache client.Reader
 
 	mutex sync.Mutex
 	held  map[string]chan struct{}
@@ -43,6 +46,7 @@ func StartManager(config *rest.Config, setup func(context.Context, manager.Manag
 	}
 	mgr, err := manager.New(config, options)
 	Expect(err).NotTo(HaveOccurred())
+	m.Cache = mgr.GetCache()
 	ctx, cancel := context.WithCancel(context.Background())
 	Expect(volumehandles.Index(ctx, mgr.GetFieldIndexer())).To(Succeed())
 	Expect(setup(ctx, mgr)).To(Succeed())
@@ -58,7 +62,8 @@ func StartManager(config *rest.Config, setup func(context.Context, manager.Manag
 	return m
 }
 
-// Hold keeps changes to the example's kind out of the cache until CatchUp.
+// Hold keeps changes to the example's kind out of the cache until CatchUp. That includes those already on their
+// way, so a spec that needs an earlier change to be seen first waits for it in Cache.
 func (m *Manager) Hold(example runtime.Object) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
