@@ -69,6 +69,10 @@ type S3MountSpec struct {
 	// +optional
 	Keep *KeepSpec `json:"keep,omitempty"`
 
+	// Usage is what the volume holds, if it is counted.
+	// +optional
+	Usage *MountUsage `json:"usage,omitempty"`
+
 	// Problem says why there is no working mount pod, in the scheduler's, kubelet's or admission's words.
 	// +optional
 	Problem string `json:"problem,omitempty"`
@@ -281,6 +285,11 @@ type S3MountStatus struct {
 	// Preload is the progress of reading the files that the attribute preload names into the cache.
 	// +optional
 	Preload *PreloadStatus `json:"preload,omitempty"`
+
+	// Recount gets a new value whenever a mount with enforceSize needs a new count of its volume.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Recount string `json:"recount,omitempty"`
 
 	// Identity describes the credentials in use, without their values.
 	// +optional

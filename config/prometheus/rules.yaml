@@ -165,5 +165,5 @@ groups:
       severity: warning
     annotations:
       summary: A claim holds far more than its size.
-      description: "{{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.persistentvolumeclaim }} holds {{ $value | humanizePercentage }} of its size. S3 does not enforce sizes."
+      description: "{{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.persistentvolumeclaim }} holds {{ $value | humanizePercentage }} of its size. Without enforceSize, writes go on."
       runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointclaimoversize

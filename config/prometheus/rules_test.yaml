@@ -379,7 +379,7 @@ tests:
     - exp_labels: {severity: warning, namespace: team, persistentvolumeclaim: data}
       exp_annotations:
         summary: A claim holds far more than its size.
-        description: team/data holds 300% of its size. S3 does not enforce sizes.
+        description: team/data holds 300% of its size. Without enforceSize, writes go on.
         runbook_url: https://github.com/mountpoint-operator/mountpoint-operator/blob/main/docs/monitoring.md#mountpointclaimoversize
 - name: MountpointClaimOverSize stays quiet
   interval: 1m

@@ -11,9 +11,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
-	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -185,44 +183,3 @@ func liveHeap() uint64 {
 	runtime.ReadMemStats(&stats)
 	return stats.HeapAlloc
 }
-
-var _ = Describe("The usage count", func() {
-	It("runs only when asked, once a period, and forgets a claim that is gone", func(ctx context.Context) {
-		bucket := server.NewBucket()
-		pv := filled(newClaim(newClass(params{"bucket": bucket}).Name, called(tenantA, "data")))
-		server.Put(bucket, pv.Name+"/sized", make([]byte, 1234))
-		put(bucket, "other/file")
-		registry := prometheus.NewRegistry()
-		Expect(p.metrics.register(registry)).To(Succeed())
-		series := func() (int, error) {
-			return testutil.GatherAndCount(registry, "mountpoint_claim_used_bytes", "mountpoint_claim_objects", "mountpoint_claim_capacity_bytes")
-		}
-		value := func(gauge *prometheus.GaugeVec) float64 {
-			return testutil.ToFloat64(gauge.WithLabelValues(tenantA, "data"))
-		}
-		counter, now, requests := newUsageCounter(p), time.Now(), proxy.Requests()
-		// A bucket of tokens that never fills again shows how many are taken.
-		counter.limiter = rate.NewLimiter(rate.Every(time.Hour), 100)
-
-		Expect(counter.round(ctx, now)).To(Succeed())
-		Expect(series()).To(BeZero())
-		Expect(proxy.Requests()).To(Equal(requests))
-
-		edit(cluster, func() { cluster.Spec.Monitoring.ClaimUsage = true })
-		Expect(counter.round(ctx, now)).To(Succeed())
-		Expect(value(p.metrics.usedBytes)).To(BeEquivalentTo(1234))
-		Expect(value(p.metrics.objects)).To(BeEquivalentTo(2))
-		Expect(value(p.metrics.capacityBytes)).To(BeEquivalentTo(1500e6))
-
-		put(bucket, pv.Name+"/new")
-		Expect(counter.round(ctx, now.Add(usagePeriod/2))).To(Succeed())
-		Expect(value(p.metrics.objects)).To(BeEquivalentTo(2))
-		Expect(counter.round(ctx, now.Add(usagePeriod))).To(Succeed())
-		Expect(value(p.metrics.objects)).To(BeEquivalentTo(3))
-		Expect(100 - counter.limiter.Tokens()).To(BeNumerically("~", proxy.Requests()-requests, 0.5))
-
-		release(pv)
-		Expect(counter.round(ctx, now)).To(Succeed())
-		Expect(series()).To(BeZero())
-	})
-})

@@ -37,6 +37,10 @@ func (p *provisioner) reconcileSize(ctx context.Context, request reconcile.Reque
 	if err := p.client.Status().Patch(ctx, claim, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	p.events.normal(claim, ReasonResized, fmt.Sprintf("the volume's size is now %s; it is nominal, and limits nothing", pv.Spec.Capacity.Storage()))
+	message := fmt.Sprintf("the volume's size is now %s", pv.Spec.Capacity.Storage())
+	if vol, err := parseAnyEngine(pv, &cluster.Spec); err == nil && !vol.EnforceSize {
+		message += "; it is nominal, and limits nothing"
+	}
+	p.events.normal(claim, ReasonResized, message)
 	return reconcile.Result{}, nil
 }

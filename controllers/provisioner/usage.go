@@ -3,133 +3,185 @@ package provisioner
 import (
 	"context"
 	"errors"
-	"maps"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
-const (
-	// usagePeriod is the least time between two counts of one claim.
-	usagePeriod = 5 * time.Minute
-	// usageRate is the most list requests a second, for all claims together.
-	usageRate = 2
-	// usagePoll is how soon a new claim or a changed setting is noticed. It reads only the cache.
-	usagePoll = 5 * time.Second
-)
+const usageWorkers = 4
 
-// usageCounter exports what each bound, provisioned claim holds, if spec.monitoring.claimUsage is on.
+// usageCounter counts what volumes hold, and records that on the PersistentVolume and on each S3Mount.
+// A count runs apart from the passes, so that a long one delays neither an expansion nor a new mount.
 type usageCounter struct {
 	*provisioner
-	limiter *rate.Limiter
-	counted map[claimKey]time.Time
+	clock           clock.PassiveClock
+	routine, urgent *countLane
+	// wake asks for a pass over the named volume.
+	wake func(name string)
+
+	mu      sync.Mutex
+	tallies map[string]*tally
 }
+
+// tally is what is remembered of one volume. The pass over that volume owns it.
+type tally struct {
+	uid types.UID
+	// usage is nil until there is a count, or a record of one.
+	usage *v1alpha1.VolumeUsage
+	// began is when the last count did, and answers has each mount's status.recount at that time.
+	began   time.Time
+	answers map[string]string
+	// mayHaveChanged is true if the volume has been mounted since then.
+	mayHaveChanged bool
+	// running is nil unless a count is under way.
+	running *count
+	// exported is the claim whose metrics are set.
+	exported *corev1.ObjectReference
+}
+
+// subject is a volume that may be counted. Its objects are the cache's, and must not be changed.
+type subject struct {
+	pv     *corev1.PersistentVolume
+	spec   *v1alpha1.MountpointClusterSpec
+	volume *volume.Volume
+	// made is true if the provisioner made the storage, and so has an identity that can list it.
+	made bool
+	// mounts are those that should know the usage.
+	mounts []v1alpha1.S3Mount
+}
+
+func (s *subject) hasMetrics() bool { return s.made && s.spec.Monitoring.ClaimUsage }
 
 func newUsageCounter(p *provisioner) *usageCounter {
-	return &usageCounter{provisioner: p, limiter: rate.NewLimiter(usageRate, 1), counted: map[claimKey]time.Time{}}
+	return &usageCounter{
+		provisioner: p, clock: clock.RealClock{}, tallies: map[string]*tally{},
+		routine: newCountLane(routineRate, routineCounts), urgent: newCountLane(urgentRate, urgentCounts),
+	}
 }
 
-// Start counts until the context ends.
-func (u *usageCounter) Start(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := u.round(ctx, time.Now()); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "Counting the usage of claims")
-		}
-	}, usagePoll)
-	return nil
-}
-
-// round counts the claims that are due, and drops the series of those that are gone.
-func (u *usageCounter) round(ctx context.Context, now time.Time) error {
-	cluster, err := u.cluster(ctx)
-	if err != nil {
-		return err
+func (u *usageCounter) watch(mgr manager.Manager) error {
+	request := func(name string) reconcile.Request {
+		return reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}
 	}
-	volumes, err := u.volumesToCount(ctx, cluster)
-	if err != nil {
-		return err
-	}
-	maps.DeleteFunc(u.counted, func(claim claimKey, _ time.Time) bool {
-		if volumes[claim] != nil {
-			return false
+	ofMount := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, mount client.Object) (requests []reconcile.Request) {
+		for _, name := range volumeKeys(mount) {
+			requests = append(requests, request(name))
 		}
-		for _, gauge := range []*prometheus.GaugeVec{u.metrics.usedBytes, u.metrics.objects, u.metrics.capacityBytes} {
-			gauge.DeleteLabelValues(claim.Namespace, claim.Name)
-		}
-		return true
+		return requests
 	})
-	for claim, pv := range volumes {
-		u.metrics.capacityBytes.WithLabelValues(claim.Namespace, claim.Name).Set(pv.Spec.Capacity.Storage().AsApproximateFloat64())
-		if last, found := u.counted[claim]; found && now.Sub(last) < usagePeriod {
-			continue
+	all := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
+		var list corev1.PersistentVolumeList
+		if err := u.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+			log.FromContext(ctx).Error(err, "Listing PersistentVolumes")
 		}
-		u.counted[claim] = now
-		err := u.count(ctx, claim, pv, &cluster.Spec)
-		if errors.Is(err, errInterrupted) || ctx.Err() != nil {
-			return nil
+		for i := range list.Items {
+			requests = append(requests, request(list.Items[i].Name))
 		}
-		if err != nil {
-			// No figure is better than an old one that looks fresh.
-			u.metrics.usedBytes.DeleteLabelValues(claim.Namespace, claim.Name)
-			u.metrics.objects.DeleteLabelValues(claim.Namespace, claim.Name)
-			log.FromContext(ctx).Error(err, "Counting the usage of a claim", "namespace", claim.Namespace, "claim", claim.Name)
+		return requests
+	})
+	counted := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		u.wake = func(name string) { queue.Add(request(name)) }
+		return nil
+	})
+	return builder.ControllerManagedBy(mgr).Named("usage").
+		WithOptions(queueOptions[reconcile.Request](usageWorkers)).
+		For(&corev1.PersistentVolume{}).
+		Watches(&v1alpha1.S3Mount{}, ofMount).
+		Watches(&v1alpha1.MountpointCluster{}, all, builder.WithPredicates(settingsChanged())).
+		WatchesRawSource(counted).
+		Complete(u)
+}
+
+// Reconcile publishes a volume's last count, and starts the next one when it is due.
+func (u *usageCounter) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	s, err := u.subject(ctx, request.Name)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	t := u.tallyOf(request.Name, s)
+	if t == nil {
+		return reconcile.Result{}, nil
+	}
+	t.collect(ctx)
+	t.mayHaveChanged = t.mayHaveChanged || len(s.mounts) > 0
+	var result reconcile.Result
+	if due, wanted := t.nextCount(s); wanted && t.running == nil {
+		if result.RequeueAfter = max(due.Sub(u.clock.Now()), 0); result.RequeueAfter == 0 {
+			u.start(ctx, t, s)
 		}
 	}
-	return nil
+	u.export(t, s)
+	err = u.publish(ctx, t, s)
+	if apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return result, nil
 }
 
-func countsUsage(cluster *v1alpha1.MountpointCluster) bool {
-	return cluster != nil && cluster.Spec.Monitoring.ClaimUsage && !cluster.TearingDown()
-}
-
-func (u *usageCounter) volumesToCount(ctx context.Context, cluster *v1alpha1.MountpointCluster) (map[claimKey]*corev1.PersistentVolume, error) {
-	if !countsUsage(cluster) {
+// subject returns nil for a volume that is not counted.
+func (u *usageCounter) subject(ctx context.Context, name string) (*subject, error) {
+	cluster, clusterErr := u.cluster(ctx)
+	pv, err := find[corev1.PersistentVolume](ctx, u.client, "", name)
+	if cluster == nil || pv == nil {
+		return nil, errors.Join(clusterErr, err)
+	}
+	driver := cluster.Spec.DriverName
+	if cluster.TearingDown() || pv.Spec.CSI == nil || pv.Spec.CSI.Driver != driver || pv.Status.Phase != corev1.VolumeBound || pv.Spec.ClaimRef == nil {
 		return nil, nil
 	}
-	var list corev1.PersistentVolumeList
-	if err := u.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+	s := &subject{pv: pv, spec: &cluster.Spec, made: class.Provisioned(pv, driver) && class.LocationOf(pv).Bucket != ""}
+	// The pods of a volume that is not valid are told why.
+	if s.volume, _ = parseAnyEngine(pv, s.spec); s.volume == nil || !ptr.Deref(s.volume.CountUsage, s.made) {
+		return nil, nil
+	}
+	var mounts v1alpha1.S3MountList
+	if err := u.client.List(ctx, &mounts, client.MatchingFields{indexVolume: name}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	volumes := map[claimKey]*corev1.PersistentVolume{}
-	for i := range list.Items {
-		pv := &list.Items[i]
-		if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase == corev1.VolumeBound && class.Provisioned(pv, cluster.Spec.DriverName) {
-			volumes[claimKey{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}] = pv
+	s.mounts = slices.DeleteFunc(mounts.Items, func(mount v1alpha1.S3Mount) bool {
+		// A write to an S3Mount that is being set up would conflict with the plugin's, and delay the pod.
+		starting := len(mount.Status.Published) == 0 && !s.volume.EnforceSize
+		return starting || mount.Idle() || mount.Spec.Source.VolumeHandle != pv.Spec.CSI.VolumeHandle
+	})
+	return s, nil
+}
+
+// tallyOf returns the subject's tally. Without a subject it forgets the volume, and returns nil.
+func (u *usageCounter) tallyOf(name string, s *subject) *tally {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if t := u.tallies[name]; t != nil && (s == nil || t.uid != s.pv.UID) {
+		t.running.stop()
+		u.unexport(t)
+		delete(u.tallies, name)
+	}
+	if s != nil && u.tallies[name] == nil {
+		t := &tally{uid: s.pv.UID, usage: volume.UsageOf(s.pv)}
+		if t.usage != nil && t.usage.Problem == "" && t.usage.Since != nil && !t.usage.Since.After(u.clock.Now()) {
+			t.began = t.usage.Since.Time
 		}
+		u.tallies[name] = t
 	}
-	return volumes, nil
-}
-
-func (u *usageCounter) count(ctx context.Context, claim claimKey, pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) error {
-	// Opening the storage is a list request too.
-	if err := u.pace(ctx); err != nil {
-		return err
-	}
-	s, err := u.open(ctx, pv, spec)
-	if err != nil {
-		return err
-	}
-	usage, err := s.bucket.Count(ctx, s.MountPrefix(), u.pace)
-	if err != nil {
-		return err
-	}
-	u.metrics.usedBytes.WithLabelValues(claim.Namespace, claim.Name).Set(float64(usage.Bytes))
-	u.metrics.objects.WithLabelValues(claim.Namespace, claim.Name).Set(float64(usage.Objects))
-	return nil
-}
-
-// pace waits for the next request's turn, and ends a count that has been switched off.
-func (u *usageCounter) pace(ctx context.Context) error {
-	if cluster, err := u.cluster(ctx); err == nil && !countsUsage(cluster) {
-		return errInterrupted
-	}
-	return u.limiter.Wait(ctx)
+	return u.tallies[name]
 }

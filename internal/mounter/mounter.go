@@ -144,6 +144,8 @@ func (m *mounter) handle(request received) {
 		m.mount(*request.Mount, request.fuse, request.dropped)
 	case request.Credentials != nil && m.current != nil:
 		m.current.signIn.update(*request.Credentials)
+	case request.Size != nil && m.current != nil && m.current.limit != nil:
+		m.current.limit.Update(*request.Size)
 	case (request.Pause || request.Resume) && m.current != nil:
 		m.current.setPaused(request.Pause)
 	case request.Ask != 0 && m.current != nil:

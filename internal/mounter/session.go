@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -24,6 +25,8 @@ type session struct {
 	volume  *volume.Volume
 	network *network
 	signIn  *signIn
+	// limit is nil without enforceSize.
+	limit *sizelimit.Limit
 
 	cancel context.CancelFunc
 	// done is closed once the engine is gone.
@@ -50,6 +53,7 @@ func startSession(m *mounter, mount protocol.Mount, fuse *os.File, previous *ses
 	s.signIn = newSignIn(s.volume, s.network, m.reporter.notify)
 	s.signIn.update(mount.Credentials)
 	m.reporter.begin(s, mount.Connection)
+	s.limit = s.newLimit()
 	m.config.Log.Info("Mounting", "volume", mount.Source.VolumeName, "connection", mount.Connection, "identity", mount.Credentials.Description)
 	go func() {
 		defer close(s.done)
@@ -135,6 +139,7 @@ func (s *session) engineConfig() engine.Config {
 	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, s.reporter.notify
 	config.TakesOver = s.mount.TakesOver
 	config.Count = s.reporter.count
+	config.Limit, config.StoreEmpty = s.limit, s.storeEmpty
 	return config
 }
 

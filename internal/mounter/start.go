@@ -163,6 +163,7 @@ func (s *session) startGuard() (*guard.Guard, error) {
 		Network:     s.network,
 		AllOfAmazon: s.volume.Endpoint == "",
 		Renames:     s.renames(),
+		Size:        s.guardedSize(),
 		Refused: func(operation guard.Operation) {
 			// mount-s3 logs a refused rename itself, with the file's name.
 			if operation == guard.Append {

@@ -39,6 +39,13 @@ const (
 	ReasonUnsupportedGate       = "UnsupportedSchedulingGate"
 )
 
+// Reasons of the controller's events on a claim whose volume is counted.
+const (
+	ReasonVolumeFull    = "VolumeFull"
+	ReasonVolumeHasRoom = "VolumeHasRoom"
+	ReasonUsageUnknown  = "UsageUnknown"
+)
+
 // ReasonCopying is that of the events, on a claim or a VolumeSnapshot, that tell how far its copy has come.
 const ReasonCopying = "Copying"
 

@@ -53,8 +53,9 @@ func (s service) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.Nod
 func (service) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
 	// With this the kubelet passes fsGroup on, and does not walk the bucket to chown it.
 	group := &csi.NodeServiceCapability_RPC{Type: csi.NodeServiceCapability_RPC_VOLUME_MOUNT_GROUP}
+	stats := &csi.NodeServiceCapability_RPC{Type: csi.NodeServiceCapability_RPC_GET_VOLUME_STATS}
 	return &csi.NodeGetCapabilitiesResponse{
-		Capabilities: []*csi.NodeServiceCapability{{Type: &csi.NodeServiceCapability_Rpc{Rpc: group}}},
+		Capabilities: []*csi.NodeServiceCapability{{Type: &csi.NodeServiceCapability_Rpc{Rpc: group}}, {Type: &csi.NodeServiceCapability_Rpc{Rpc: stats}}},
 	}, nil
 }
 

@@ -23,6 +23,8 @@ type Request struct {
 	Mount *Mount `json:"mount,omitempty"`
 	// Credentials replace those of the running engine.
 	Credentials *Credentials `json:"credentials,omitempty"`
+	// Size is the controller's count, for a running engine with enforceSize.
+	Size *v1alpha1.MountUsage `json:"size,omitempty"`
 	// Ask makes the mounter read its Uploads now and send a State that echoes this number.
 	Ask uint64 `json:"ask,omitempty"`
 	// Pause makes the engine forget what it has read of the store, and keeps every caller waiting until
@@ -119,6 +121,8 @@ type State struct {
 	// Exit is set in phase Exited.
 	Exit    *Exit   `json:"exit,omitempty"`
 	Uploads Uploads `json:"uploads,omitzero"`
+	// Recount is set while the mounter waits for a Size that answers it.
+	Recount string `json:"recount,omitempty"`
 }
 
 // Exit says why an engine is not running.

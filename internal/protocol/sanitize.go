@@ -21,6 +21,7 @@ func (r Report) sanitized() Report {
 		state := *r.State
 		state.Connection = printable(state.Connection, maxLine)
 		state.Phase = Phase(printable(string(state.Phase), maxWord))
+		state.Recount = printable(state.Recount, maxWord)
 		state.Uploads.Pending = max(state.Uploads.Pending, 0)
 		state.Uploads.Names = printableLines(state.Uploads.Names)
 		state.Uploads.Unknown = printable(state.Uploads.Unknown, maxSentence)

@@ -98,7 +98,7 @@ func (b *Bucket) find(ctx context.Context, prefix string, wanted func(string) bo
 	return "", nil
 }
 
-// Usage is what a prefix holds, without old versions and the empty objects that mark directories.
+// Usage is what a prefix holds, without old versions, proofs and the empty objects that mark directories.
 type Usage struct{ Bytes, Objects int64 }
 
 // Count adds up the objects under a prefix. It calls pace after each request, and stops if that fails.
@@ -107,6 +107,9 @@ func (b *Bucket) Count(ctx context.Context, prefix string, pace func(context.Con
 	var stopped error
 	err := b.walk(ctx, b.listObjects, prefix, pageSize, func(entries []entry) bool {
 		for _, e := range entries {
+			if prefix == "" && strings.HasPrefix(e.key, ProofDirectory) {
+				continue
+			}
 			usage.Bytes += e.size
 			if e.counts() {
 				usage.Objects++

@@ -56,6 +56,7 @@ var knownAttributes = []string{
 	attributeHTTPSProxy, attributeNoProxy,
 	AttributeReadAhead, AttributePreload, AttributeKeepMounted,
 	AttributeDefaultMountOptions, AttributeRenameByCopy,
+	AttributeCountUsage, AttributeEnforceSize,
 }
 
 // AttributeNames lists the attributes that a volume can have.

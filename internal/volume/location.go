@@ -170,7 +170,7 @@ func (p *parser) storeGuard() error {
 	if err != nil {
 		return err
 	}
-	v.StoreGuard = wanted && Traits(v.Engine).NeedsGuard && !v.ReadOnly && !v.OnAWS() || v.RenameByCopy
+	v.StoreGuard = wanted && Traits(v.Engine).NeedsGuard && !v.ReadOnly && (!v.OnAWS() || v.EnforceSize) || v.RenameByCopy
 	if v.StoreGuard && p.options.Has("bind") {
 		return fmt.Errorf(`mount option "bind" cannot work with the store guard, which the engine reaches on loopback; remove it, or set the attribute %s: "false"`, AttributeStoreGuard)
 	}

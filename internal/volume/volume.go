@@ -30,6 +30,10 @@ type Volume struct {
 	StoreGuard bool
 	// RenameByCopy is true when the store guard carries out the engine's renames.
 	RenameByCopy bool
+	// CountUsage is nil when the volume does not say whether it is counted.
+	CountUsage *bool
+	// EnforceSize is true when writes are refused while the volume holds more than its capacity.
+	EnforceSize bool
 	// HTTPSProxy and NoProxy replace the cluster's proxy settings when they are set.
 	HTTPSProxy string
 	NoProxy    string
@@ -68,7 +72,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 	for _, step := range []func() error{
 		p.readAttributes, p.readOptions, p.checkInline, p.checkConflicts,
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
-		p.housekeeping, p.renameByCopy, p.storeGuard, p.checkEngine,
+		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine,
 		p.preload, p.readAhead, p.keepMounted,
 	} {
 		if err := step(); err != nil {

@@ -84,7 +84,7 @@ func (noController) ControllerGetCapabilities(context.Context, *csi.ControllerGe
 
 var _ = Describe("The CSI node service", Ordered, func() {
 	// The provisioner is no CSI service, so csi-sanity's specs that need the Controller service do
-	// not apply. It skips for itself those of staging, statistics and expansion on the node.
+	// not apply. It skips for itself those of staging and expansion on the node.
 	Describe("csi-sanity", func() {
 		config := sanity.NewTestConfig()
 		var standIn string
@@ -103,7 +103,7 @@ var _ = Describe("The CSI node service", Ordered, func() {
 			switch text := CurrentSpecReport().FullText(); {
 			case strings.Contains(text, "Identity Service"):
 				config.ControllerAddress = config.Address // These specs call the controller's address.
-			case strings.Contains(text, "Node Service") && !strings.HasSuffix(text, "should remove target path"):
+			case strings.Contains(text, "Node Service") && !strings.HasSuffix(text, "should remove target path") && !strings.HasSuffix(text, "on the specified path"):
 				config.ControllerAddress = standIn
 			default:
 				Skip("it needs the Controller service")

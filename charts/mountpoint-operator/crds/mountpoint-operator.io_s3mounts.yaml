@@ -299,6 +299,46 @@ spec:
                 x-kubernetes-validations:
                 - message: source is part of the sharing key and cannot be changed
                   rule: self == oldSelf
+              usage:
+                description: Usage is what the volume holds, if it is counted.
+                properties:
+                  allowance:
+                    description: Allowance is how many bytes the mount may store before
+                      it waits for a new count. It is 0 without enforceSize.
+                    format: int64
+                    type: integer
+                  answers:
+                    description: Answers is the last status.recount after which a
+                      count has begun and ended.
+                    type: string
+                  bytes:
+                    description: Bytes is the size of the volume's objects, without
+                      old versions and unfinished uploads.
+                    format: int64
+                    type: integer
+                  capacity:
+                    description: Capacity is the PersistentVolume's, in bytes.
+                    format: int64
+                    type: integer
+                  full:
+                    description: Full is true while the attribute enforceSize has
+                      writes refused.
+                    type: boolean
+                  objects:
+                    description: Objects counts them, without the empty ones that
+                      mark directories.
+                    format: int64
+                    type: integer
+                  problem:
+                    description: Problem says why the last count failed. The figures
+                      are then those of an earlier one, and no write is refused.
+                    type: string
+                  since:
+                    description: Since is when a count first gave these figures. A
+                      later count that gives the same is not recorded.
+                    format: date-time
+                    type: string
+                type: object
               workloads:
                 description: Workloads are the pods that use the mount.
                 items:
@@ -508,6 +548,11 @@ spec:
                 x-kubernetes-list-type: set
               reason:
                 description: Reason names the trouble, if any, in one CamelCase word.
+                type: string
+              recount:
+                description: Recount gets a new value whenever a mount with enforceSize
+                  needs a new count of its volume.
+                maxLength: 128
                 type: string
               releasedPod:
                 description: ReleasedPod is the UID of the mount pod that the plugin

@@ -1273,8 +1273,8 @@ spec:
                 properties:
                   claimUsage:
                     description: |-
-                      ClaimUsage counts the bytes and objects of each provisioned claim by listing it at a limited
-                      rate. Stores may charge for the listings. Off by default.
+                      ClaimUsage exports the bytes and objects of each provisioned claim as metrics of the controller, and has
+                      a claim counted even while no pod mounts it. Stores may charge for the listings. Off by default.
                     type: boolean
                   labels:
                     additionalProperties:

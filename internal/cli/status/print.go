@@ -33,6 +33,7 @@ func (r *Overview) Print(page *term.Page) {
 		return append([]term.Cell{{Text: mount.Volume}, {Text: mount.Node}, judged(string(mount.Phase), mount.Problem == "")},
 			term.Cells(string(mount.Engine), fmt.Sprint(mount.Repairs), cmp.Or(mount.MountPod, "<none>"), abridge(mount.Workloads))...)
 	})
+	r.printUsage(page)
 }
 
 func table[T any](page *term.Page, entries []T, header []term.Cell, row func(T) []term.Cell) {

@@ -21,11 +21,12 @@ import (
 type Overview struct {
 	Healthy  bool      `json:"healthy"`
 	Problems []Finding `json:"problems"`
-	// Warnings are the MountpointCluster's conditions that do not affect Ready.
+	// Warnings are the MountpointCluster's conditions that do not affect Ready, and volumes that are full or cannot be counted.
 	Warnings []Finding `json:"warnings"`
 	Units    []Unit    `json:"units"`
 	Nodes    []Node    `json:"nodes"`
 	Mounts   []Mount   `json:"mounts"`
+	Usage    []Usage   `json:"usage"`
 }
 
 // Finding is a problem, on the object to look at.
@@ -72,7 +73,7 @@ type Mount struct {
 
 // Summarize makes the report. With a namespace, it lists only the mounts of its pods and claims.
 func Summarize(s *Snapshot, namespace string) *Overview {
-	r := &Overview{Problems: []Finding{}, Warnings: []Finding{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}}
+	r := &Overview{Problems: []Finding{}, Warnings: []Finding{}, Units: []Unit{}, Nodes: []Node{}, Mounts: []Mount{}, Usage: []Usage{}}
 	if s.Cluster == nil {
 		r.add(clusterObject, problem.New("NoMountpointCluster", "it does not exist, so no S3 volume can be mounted").WithFix(problem.Admin, "install the operator and create it"))
 		return r
@@ -81,6 +82,7 @@ func Summarize(s *Snapshot, namespace string) *Overview {
 	r.addNodes(s)
 	r.addMounts(s, namespace)
 	r.addVolumes(s.Volumes, namespace)
+	r.addUsage(s, namespace)
 	r.Healthy = len(r.Problems) == 0
 	return r
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine/shield"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -49,6 +50,10 @@ type Config struct {
 	// Signer is the way to the store for an engine that holds no keys, and Unreachable takes its failures.
 	Signer      *guard.Signer
 	Unreachable func(error)
+	// Limit is nil without enforceSize. StoreEmpty takes the key of a file that the store guard has
+	// refused for that, and that was closed without a write.
+	Limit      *sizelimit.Limit
+	StoreEmpty func(key string)
 	// Env is the engine's whole environment.
 	Env []string
 	// Output gets the engine's log.

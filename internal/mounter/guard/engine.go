@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -38,6 +39,8 @@ type engineConn struct {
 	in     *bufio.Reader
 	// store is nil until there is a request for it.
 	store *storeConn
+	// completing is the size of the upload that the request under way completes.
+	completing atomic.Int64
 }
 
 func (g *Guard) serve(ctx context.Context, socket *net.TCPConn) {
@@ -45,6 +48,7 @@ func (g *Guard) serve(ctx context.Context, socket *net.TCPConn) {
 	defer hangUp()
 	context.AfterFunc(ctx, func() { _ = socket.Close() })
 	c := &engineConn{Guard: g, socket: socket, conn: socket}
+	defer c.completed()
 	request := c.greet()
 	for request != nil && c.handle(ctx, request) {
 		request, _ = http.ReadRequest(c.in)
@@ -102,7 +106,7 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 	if operation := dangerous(r); operation == Rename && c.renamer != nil {
 		c.rename(r)
 		return false
-	} else if operation != "" {
+	} else if operation != "" && !c.storeCarriesOut(operation) {
 		c.config.Refused(operation)
 		if r.Header.Get("Expect") == "" {
 			// An answer in mid-body would reach the engine as a broken connection, which it retries.
@@ -114,6 +118,9 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 	if !c.usesTLS() && c.config.Endpoint.Port() == "" {
 		// r.Host is from the request line, in which the engine always names a port. It has signed the host without.
 		r.Host = strings.TrimSuffix(r.Host, ":80")
+	}
+	if !c.admit(ctx, r) {
+		return false
 	}
 	if err := c.followRename(ctx, r); err != nil {
 		c.config.Failed(err)

@@ -8,6 +8,7 @@
 // way it counts what the store takes of uploads.
 //
 // With Config.Renames it carries out a rename itself, as a copy and a delete, on Amazon S3 too.
+// With Config.Size it refuses new files while the volume is full.
 package guard
 
 import (
@@ -59,6 +60,8 @@ type Config struct {
 	Network     Network
 	// Renames is nil for a guard that refuses them.
 	Renames *Renames
+	// Size is nil without enforceSize.
+	Size *Size
 	// Refused is called for each request that was answered with 501.
 	Refused func(Operation)
 	// Failed is called when the store could not be reached, or left a request unanswered.

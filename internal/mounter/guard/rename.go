@@ -129,8 +129,10 @@ func (c *engineConn) answerRename(err error) {
 }
 
 // keyOf returns the key that a request names in the volume's bucket, or "".
-func (g *Guard) keyOf(r *http.Request) string {
-	bucket, host, endpoint := g.renamer.Volume.Bucket, strings.ToLower(g.urlOf(r.Host).Hostname()), g.config.Endpoint
+func (g *Guard) keyOf(r *http.Request) string { return g.keyIn(g.renamer.Volume.Bucket, r) }
+
+func (g *Guard) keyIn(bucket string, r *http.Request) string {
+	host, endpoint := strings.ToLower(g.urlOf(r.Host).Hostname()), g.config.Endpoint
 	inHost := host == strings.ToLower(bucket+"."+endpoint.Hostname())
 	if g.config.AllOfAmazon {
 		// A name with a dot is always in the path, as Amazon's certificates do not cover it.

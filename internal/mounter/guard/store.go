@@ -53,7 +53,7 @@ func (c *engineConn) connect(ctx context.Context, host string) (*storeConn, erro
 	s := &storeConn{conn: conn, host: host, forwarder: forwarder, hangUp: hangUp, relayed: make(chan struct{})}
 	go func() {
 		defer close(s.relayed)
-		err := s.relay(c.conn)
+		err := s.relay(c.answers())
 		if ctx.Err() != nil {
 			return
 		}

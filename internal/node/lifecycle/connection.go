@@ -62,6 +62,7 @@ type connection struct {
 	// hungUp is when a probe found that the connection had ended.
 	hungUp time.Time
 
+	sized    sentUsage
 	crossing crossing
 	// resumed is when its mounter was last told to end a pause.
 	resumed time.Time

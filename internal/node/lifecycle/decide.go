@@ -60,6 +60,7 @@ func Decide(mount Mount, seen Observation, now time.Time) Decision {
 	d.followAssignment()
 	d.checkPods()
 	d.refreshCredentials()
+	d.passUsage()
 
 	d.enter(d.nextState())
 	d.drain()

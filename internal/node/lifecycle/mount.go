@@ -55,9 +55,10 @@ type Mount struct {
 	source v1alpha1.MountSource
 	// readOnly is true when the volume itself is, by its access mode or its options.
 	readOnly bool
-	// reading and cacheSize follow from the source.
-	reading   volume.Reading
-	cacheSize int64
+	// reading, cacheSize and enforcesSize follow from the source.
+	enforcesSize bool
+	reading      volume.Reading
+	cacheSize    int64
 
 	state   State
 	entered time.Time
@@ -112,9 +113,9 @@ func New(name string, family handover.Source) Mount {
 
 // setSource takes a source that does not parse too. The mounter reports that.
 func (m *Mount) setSource(source v1alpha1.MountSource) {
-	m.source, m.readOnly, m.reading, m.cacheSize = source, source.ReadOnly, volume.Reading{}, 0
+	m.source, m.readOnly, m.reading, m.cacheSize, m.enforcesSize = source, source.ReadOnly, volume.Reading{}, 0, false
 	if parsed, err := volume.Parse(source); err == nil {
-		m.readOnly, m.reading = parsed.ReadOnly, parsed.Reading
+		m.readOnly, m.reading, m.enforcesSize = parsed.ReadOnly, parsed.Reading, parsed.EnforceSize
 		if parsed.Cache != nil {
 			m.cacheSize = parsed.Cache.Capacity()
 		}

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
@@ -29,6 +30,7 @@ type simPod struct {
 	told     error
 	requests []protocol.Request
 	state    protocol.State
+	sizes    []v1alpha1.MountUsage
 
 	conn   *simConn
 	frozen bool
@@ -99,6 +101,8 @@ func (p *simPod) handle(request protocol.Request) {
 			p.endEngine("cannot reach the store")
 		}
 		p.report()
+	case request.Size != nil:
+		p.sizes = append(p.sizes, *request.Size)
 	case request.Resume, request.Pause && p.conn != nil:
 		p.state.Paused, p.pauseEnds = request.Pause, s.now().Add(protocol.MaxPause)
 		p.report()

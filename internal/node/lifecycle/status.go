@@ -114,7 +114,7 @@ func (d *decision) report() v1alpha1.S3MountStatus {
 	status := v1alpha1.S3MountStatus{
 		Phase: d.phase(), Reason: trouble.Reason, ReleasedPod: cmp.Or(d.spent, shown.ReleasedPod), Published: d.published(),
 		Repairs: d.repairs, LastFailure: d.lastFailure.DeepCopy(), LiveUpgradeBlocker: d.liveUpgradeBlocker(),
-		Losses: lastLosses(slices.Concat(shown.Losses, d.losses)), Preload: d.preloadStatus(),
+		Losses: lastLosses(slices.Concat(shown.Losses, d.losses)), Preload: d.preloadStatus(), Recount: d.recount(),
 	}
 	if trouble.Reason != "" {
 		status.Message, status.Fix = d.sentence(trouble.Error()), trouble.Fix

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
@@ -96,9 +97,18 @@ func (m *mountpoint) Read(raw []byte) string {
 		// The plugin provokes this refusal to tell a stored directory from an empty one, but never for the root.
 		return ""
 	case line.level == "WARN" || line.level == "ERROR":
-		if kind, message := explainFailure(line, m.Volume.Options); message != "" {
-			m.Tell(kind, line.fields["name"], message)
-		}
+		m.readFailure(line)
 	}
 	return text
+}
+
+func (m *mountpoint) readFailure(line logLine) {
+	if key, full := guard.RefusedAsFull(line.message, m.Volume.Prefix); full && m.Limit != nil {
+		// The limit has told of it. Had the program written, that write would have failed, and not the release.
+		if line.span == "release" {
+			m.StoreEmpty(key)
+		}
+	} else if kind, message := explainFailure(line, m.Volume.Options); message != "" {
+		m.Tell(kind, line.fields["name"], message)
+	}
 }

@@ -74,7 +74,7 @@ func (s *s3fs) Command() (args, env []string, err error) {
 	s.AtExit(func() { _ = endpoint.Close() })
 	between, socket, err := relay.Start(relay.Config{
 		GID: v.Access.GID, MaxSize: maxParts * part, Prefetch: parallel * part, Room: s.space.room, Spoiled: spoiled,
-		Ready: s.MarkReady, Tell: s.explain,
+		Ready: s.MarkReady, Tell: s.explain, Limit: s.Limit,
 	}, s.Fuse)
 	if err != nil {
 		return nil, nil, err

@@ -31,6 +31,11 @@ type file struct {
 	next, jumps uint64
 	// changed is true if no flush has followed the last change.
 	changed bool
+	// admitted is true once the size limit has let a change begin. Since the last flush, the file's
+	// size has been largest at most, of which the limit has allowed grown.
+	admitted bool
+	largest  uint64
+	grown    int64
 }
 
 func (f *file) failed() unix.Errno { return unix.Errno(f.failure.Load()) }
@@ -88,7 +93,10 @@ func (r *Relay) create(q request) {
 	r.send(q, func(answer reply) {
 		if answer.errno() == 0 {
 			node, handle := answer.created()
-			r.takeTurn(node, func(f *file) { r.addHandle(f, handle, writes) })
+			r.takeTurn(node, func(f *file) {
+				f.admitted = true
+				r.addHandle(f, handle, writes)
+			})
 		}
 		r.answer(answer)
 	})
@@ -150,6 +158,12 @@ func (r *Relay) write(f *file, q request) reply {
 	if q.appends() {
 		q.setOffset(f.size.Load())
 	}
+	// A mapped file's pages can come after its close, and do not make it longer.
+	if f.failed() == 0 && !q.fromCache() {
+		if errno := r.mayChange(f, q.offset()+q.length()); errno != 0 {
+			return newReply(q.unique(), errno)
+		}
+	}
 	if q.offset() != f.next {
 		f.jumps++
 	}
@@ -207,6 +221,7 @@ func (r *Relay) flush(f *file, q request) reply {
 	if errno := r.mayStore(f); errno != 0 {
 		return newReply(q.unique(), errno)
 	}
+	defer r.settle(f)
 	return r.call(q)
 }
 
@@ -223,6 +238,7 @@ func (r *Relay) store(f *file, handle uint64) unix.Errno {
 	if errno := r.mayStore(f); errno != 0 {
 		return errno
 	}
+	defer r.settle(f)
 	return r.ask(opFlush, f.node, handle, 0, 0).errno()
 }
 
@@ -244,7 +260,8 @@ func (r *Relay) closeHandle(f *file, handle uint64) {
 	}
 	f.writers = slices.DeleteFunc(f.writers, func(writer uint64) bool { return writer == handle })
 	if f.handles--; f.handles == 0 {
-		f.next, f.jumps, f.changed = 0, 0, false
+		r.settle(f)
+		f.next, f.jumps, f.changed, f.admitted = 0, 0, false, false
 		f.failure.Store(0)
 	}
 	r.refer(f, -1)
@@ -279,6 +296,9 @@ func (r *Relay) setattr(f *file, q request) reply {
 }
 
 func (r *Relay) resize(f *file, q request, size uint64) reply {
+	if errno := r.mayChange(f, size); errno != 0 {
+		return newReply(q.unique(), errno)
+	}
 	// While a file is open twice, s3fs shortens it only if all changes are stored.
 	if f.handles > 1 && size < f.size.Load() {
 		if errno := r.store(f, f.writers[0]); errno != 0 {

@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 )
 
 // Trouble is something that the workload's owner should hear of.
@@ -46,6 +48,8 @@ type Config struct {
 	Room func() uint64
 	// Spoiled is the access time, in seconds, that marks a file whose uploads the store guard must refuse.
 	Spoiled uint64
+	// Limit is nil without enforceSize.
+	Limit *sizelimit.Limit
 	// Ready is called once the engine has answered the kernel's greeting.
 	Ready func()
 	Tell  func(Trouble)
@@ -169,9 +173,12 @@ func (r *Relay) dispatch(q request) {
 		r.config.Tell(HardLink)
 		r.answer(newReply(q.unique(), unix.EOPNOTSUPP))
 	case opUnlink, opRmdir, opRename:
+		r.noteDelete()
 		r.afterReleases(q)
 	case opCreate:
-		r.create(q)
+		r.ifAdmitted(q, r.create)
+	case opSymlink, opMknod:
+		r.ifAdmitted(q, func(q request) { r.send(q, nil) })
 	case opRead:
 		r.read(q)
 	case opOpen:

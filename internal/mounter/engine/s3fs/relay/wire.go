@@ -65,10 +65,9 @@ func (r request) offset() uint64          { return order.Uint64(r[48:]) }
 func (r request) setOffset(offset uint64) { order.PutUint64(r[48:], offset) }
 func (r request) length() uint64          { return uint64(order.Uint32(r[56:])) }
 
-// appends is for a write.
-func (r request) appends() bool {
-	return order.Uint32(r[72:])&unix.O_APPEND != 0 && order.Uint32(r[60:])&writeFromCache == 0
-}
+// appends and fromCache are for a write.
+func (r request) appends() bool   { return order.Uint32(r[72:])&unix.O_APPEND != 0 && !r.fromCache() }
+func (r request) fromCache() bool { return order.Uint32(r[60:])&writeFromCache != 0 }
 
 // newSize is for a setattr.
 func (r request) newSize() (size uint64, resizes bool) {

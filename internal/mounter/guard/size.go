@@ -1,0 +1,117 @@
+package guard
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"sync"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+)
+
+// Size makes a guard refuse new files while the volume is full.
+//
+// Mountpoint begins an upload when a file is opened, and its first write waits for that. So a refusal
+// there reaches the program, and loses nothing. No part is ever refused, as its file may be closed already.
+type Size struct {
+	Volume *volume.Volume
+	Limit  *sizelimit.Limit
+
+	mu sync.Mutex
+	// sent has the bytes of each unfinished upload.
+	sent map[string]int64
+}
+
+const refusedAsFull = "the volume is full, so the store guard does not begin "
+
+var refusedKey = regexp.MustCompile(refusedAsFull + `\[([^\]]*)\]`)
+
+// RefusedAsFull reports whether an engine's error quotes the refusal of a new file, and gives that
+// file's key. The key is empty unless it is inside the prefix.
+func RefusedAsFull(text, prefix string) (key string, refused bool) {
+	match := refusedKey.FindStringSubmatch(text)
+	if match == nil {
+		return "", false
+	}
+	if key, _ = url.QueryUnescape(match[1]); checkKey(prefix, key) != nil {
+		return "", true
+	}
+	return key, true
+}
+
+// storeCarriesOut is true for a rename on Amazon S3, where the guard is in the path for the size alone.
+func (g *Guard) storeCarriesOut(operation Operation) bool {
+	return operation == Rename && g.config.Size != nil && g.config.Size.Volume.OnAWS()
+}
+
+// admit reports whether a request may go on, and otherwise gives the connection's last answer.
+func (c *engineConn) admit(ctx context.Context, r *http.Request) bool {
+	size := c.config.Size
+	if size == nil {
+		return true
+	}
+	c.completed()
+	query := r.URL.Query()
+	switch id := query.Get("uploadId"); {
+	case r.Method == http.MethodPost && query.Has("uploads") && !size.Limit.Admit(ctx):
+		_, _ = io.Copy(io.Discard, r.Body)
+		c.refuse(http.StatusForbidden, "QuotaExceeded", refusedAsFull+"["+url.QueryEscape(c.keyIn(size.Volume.Bucket, r))+"]")
+		return false
+	case id == "" && r.Method == http.MethodDelete:
+		size.Limit.Deleted()
+	case id == "":
+	case r.Method == http.MethodPut:
+		size.add(id, max(r.ContentLength, 0))
+	case r.Method == http.MethodPost:
+		c.completing.Store(size.take(id))
+	case r.Method == http.MethodDelete:
+		size.take(id)
+	}
+	return true
+}
+
+func (s *Size) add(id string, bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sent == nil {
+		s.sent = map[string]int64{}
+	}
+	s.sent[id] += bytes
+}
+
+func (s *Size) take(id string) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer delete(s.sent, id)
+	return s.sent[id]
+}
+
+// completed counts the upload that the connection's last request has completed, if it has.
+func (c *engineConn) completed() {
+	if stored := c.completing.Swap(0); stored > 0 {
+		c.config.Size.Limit.Stored(stored)
+	}
+}
+
+// answers returns where the store's answers go.
+func (c *engineConn) answers() io.Writer {
+	if c.config.Size == nil {
+		return c.conn
+	}
+	return completionWatcher{c}
+}
+
+// completionWatcher counts a file before the engine hears that it is stored, and so before the program's next.
+// The status line is too early for that: Amazon S3 sends it before it has joined the parts.
+type completionWatcher struct{ *engineConn }
+
+func (w completionWatcher) Write(data []byte) (int, error) {
+	if w.completing.Load() > 0 && bytes.Contains(data, []byte("</CompleteMultipartUploadResult>")) {
+		w.completed()
+	}
+	return w.conn.Write(data)
+}
