@@ -176,7 +176,10 @@ func (p *provisioner) openOrigin(ctx context.Context, from *origin, target *core
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{place: place{source.Bucket, source.Prefix}, foreign: unsigned || !ptr.Equal(secret, writer)}
+	if readByWriter(from, spec) {
+		source.RoleARN, source.STSEndpoint, source.STSRegion = to.RoleARN, to.STSEndpoint, to.STSRegion
+	}
+	r := &reader{place: place{source.Bucket, source.Prefix}, foreign: unsigned || !ptr.Equal(secret, writer) || store.RoleOf(source) != store.RoleOf(to)}
 	source.Anonymous = unsigned
 	if r.objects, err = p.connect(ctx, source, secret, spec); err != nil && r.foreign {
 		return nil, because("%s is mounted with keys of its own, and is copied only as far as they can read, but %v", from, problem.From(err, "").Error()).
@@ -206,6 +209,11 @@ func readingIdentity(from *origin, source *volume.Volume, writer *corev1.SecretR
 		return writer, false, nil
 	}
 	return from.Volume.Spec.CSI.NodePublishSecretRef, false, nil
+}
+
+// readByWriter reports whether the target's role goes with the identity that readingIdentity has chosen, and not the source's.
+func readByWriter(from *origin, spec *v1alpha1.MountpointClusterSpec) bool {
+	return from.Volume.Annotations[class.AnnotationAllowCopies] == "true" || madeHere(from.Volume, spec)
 }
 
 // madeHere reports whether a volume mounts the storage that a provisioner made for it.

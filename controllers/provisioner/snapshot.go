@@ -147,6 +147,9 @@ func (p *provisioner) planSnapshot(ctx context.Context, content *snapshotv1.Volu
 		}
 		parameters = found.Parameters
 	}
+	if !madeHere(from.Volume, spec) && !mountsAsDriver(from.Volume, source) {
+		source.RoleARN = "" // That role is for the volume's own identity, which reads it. The driver does not borrow it.
+	}
 	ownsBucket := madeHere(from.Volume, spec) && class.LocationOf(from.Volume).OwnBucket()
 	sharesBucket := source.Prefix != "" && !ownsBucket
 	snapshot, err := class.PlanSnapshot(class.SnapshotName(content.UID), source, sharesBucket, parameters, &spec.S3)

@@ -199,6 +199,20 @@ var _ = Describe("A snapshot", Ordered, ContinueOnFailure, func() {
 			startSnapshotController()
 		})
 
+		It("is taken, restored and deleted as its source's role, which its handle keeps", func() {
+			className = moveToOtherAccount().class(bucket)
+			s, c := askForSnapshot(newSource(className), deleted, nil)
+			Expect(filesAt(server, take(s, c))).To(Equal(sampleFiles))
+			Expect(*c.Status.SnapshotHandle).To(ContainSubstring("roleArn="))
+			restored := newClaim(className, restoreOf(s.Name))
+			expectCopied(restored, sampleFiles)
+			editStatus(restored, func() { restored.Status.Phase = corev1.ClaimBound })
+			removeSnapshot(s, c)
+			p = restart()
+			expectReleased(c)
+			expectNothingAt(beside(c))
+		})
+
 		It("outlives a source that had a bucket of its own, and keeps what that had", func() {
 			own := newSource(newClass(nil).Name)
 			s, c := askForSnapshot(own, deleted, nil)

@@ -69,6 +69,7 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 }
 
 // connect opens a volume's bucket with a Secret's keys, or as the driver if secret is nil, unless the volume signs nothing.
+// Either identity assumes the volume's role.
 func (p *provisioner) connect(ctx context.Context, vol *volume.Volume, secret *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) (_ *store.Bucket, err error) {
 	cfg := store.ConfigOf(vol)
 	cfg.Trust.STSEndpoint = spec.S3.STSEndpoint
@@ -149,12 +150,19 @@ func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointCluster
 // one that is not the cluster's, and that the volume itself reaches as somebody else.
 func checkDestination(pv *corev1.PersistentVolume, vol *volume.Volume, spec *v1alpha1.MountpointClusterSpec) error {
 	clusters := vol.Endpoint == strings.TrimRight(spec.S3.Endpoint, "/") || spec.S3.Endpoint == "" && vol.OnAWS()
-	mountsAsDriver := !vol.Anonymous && !vol.PodIdentity && (vol.DriverIdentity || pv.Spec.CSI.NodePublishSecretRef == nil)
-	if clusters || mountsAsDriver || class.ProvisionerSecret(pv) != nil {
+	elsewhere := vol.Endpoint
+	if clusters && vol.RoleARN != "" && vol.STSEndpoint != spec.S3.STSEndpoint {
+		clusters, elsewhere = false, vol.STSEndpoint // Assuming the role would send them there.
+	}
+	if clusters || mountsAsDriver(pv, vol) || class.ProvisionerSecret(pv) != nil {
 		return nil
 	}
 	return fmt.Errorf("the volume has a store (%s) and an identity of its own, so the driver's credentials are not sent there; name a Secret in the class's parameter %s, or in an existing volume's annotation %s",
-		vol.Endpoint, class.ParameterProvisionerSecretName, class.AnnotationSecretName)
+		elsewhere, class.ParameterProvisionerSecretName, class.AnnotationSecretName)
+}
+
+func mountsAsDriver(pv *corev1.PersistentVolume, vol *volume.Volume) bool {
+	return !vol.Anonymous && !vol.PodIdentity && (vol.DriverIdentity || pv.Spec.CSI.NodePublishSecretRef == nil)
 }
 
 // readProof returns the proof that is in the store for this place, or nil.

@@ -10,6 +10,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -23,7 +24,7 @@ type session struct {
 	mount    protocol.Mount
 	// volume is nil if the Mount's source is invalid.
 	volume  *volume.Volume
-	network *network
+	network *access.Network
 	signIn  *signIn
 	// limit is nil without enforceSize.
 	limit *sizelimit.Limit
@@ -49,8 +50,8 @@ func startSession(m *mounter, mount protocol.Mount, fuse *os.File, previous *ses
 	}
 	var invalid error
 	s.volume, invalid = volume.Parse(mount.Source)
-	s.network = newNetwork(newSettings(m.config.Environ, mount.Credentials.Env, s.volume))
-	s.signIn = newSignIn(s.volume, s.network, m.reporter.notify)
+	s.network = access.NewNetwork(access.NewSettings(m.config.Environ, mount.Credentials.Env, s.volume))
+	s.signIn = newSignIn(s.network, m.reporter.notify)
 	s.signIn.update(mount.Credentials)
 	m.reporter.begin(s, mount.Connection)
 	s.limit = s.newLimit()
@@ -110,7 +111,7 @@ func (s *session) finish(exit protocol.Exit) {
 		_ = closeOne()
 	}
 	s.signIn.close()
-	s.network.close()
+	s.network.Close()
 }
 
 // end kills the engine and waits for it. There may be no session.

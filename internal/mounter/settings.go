@@ -1,78 +1,30 @@
 package mounter
 
 import (
-	"cmp"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpproxy"
-
-	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-// settings joins the mount pod's environment, the node plugin's and the volume's own, later ones winning.
-type settings struct {
-	proxy httpproxy.Config
-	// bucketRegion and stsRegion are empty when nobody has named them.
-	bucketRegion, stsRegion string
-	// homeRegion is the cluster's on AWS, if the operator knows it.
-	homeRegion       string
-	metadataDisabled bool
-	metadataEndpoint string
-	// inherited is what an admin has set on mount pods for the engines.
-	inherited []string
-}
-
-func newSettings(environ []string, fromPlugin map[string]string, v *volume.Volume) settings {
-	own := map[string]string{}
-	for _, entry := range environ {
-		name, value, _ := strings.Cut(entry, "=")
-		own[name] = value
-	}
-	get := func(name string) string {
-		lower := strings.ToLower(name)
-		return cmp.Or(fromPlugin[lower], fromPlugin[name], own[lower], own[name])
-	}
-	disables := func(value string) bool { return value != "" && !strings.EqualFold(value, "false") }
-	s := settings{
-		proxy:            httpproxy.Config{HTTPProxy: get("HTTP_PROXY"), HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY")},
-		metadataDisabled: disables(own["AWS_EC2_METADATA_DISABLED"]) || disables(fromPlugin["AWS_EC2_METADATA_DISABLED"]),
-		homeRegion:       get(names.EnvHomeRegion),
-		metadataEndpoint: get("AWS_EC2_METADATA_SERVICE_ENDPOINT"),
-	}
-	for _, name := range slices.Sorted(maps.Keys(own)) {
-		if strings.HasPrefix(name, "UNSTABLE_MOUNTPOINT_") || slices.Contains([]string{"PATH", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"}, name) {
-			s.inherited = append(s.inherited, name+"="+own[name])
-		}
-	}
-	if v == nil {
-		return s
-	}
-	s.proxy.HTTPSProxy, s.proxy.NoProxy = cmp.Or(v.HTTPSProxy, s.proxy.HTTPSProxy), cmp.Or(v.NoProxy, s.proxy.NoProxy)
-	s.stsRegion = cmp.Or(v.STSRegion, v.Region, get("AWS_REGION"), get("AWS_DEFAULT_REGION"))
-	s.bucketRegion = cmp.Or(v.Region, get("AWS_REGION"))
-	if v.PodIdentity {
-		// As under AWS's driver.
-		s.bucketRegion = cmp.Or(v.Region, s.stsRegion)
-	}
-	return s
-}
-
-func (s settings) engineEnv(v *volume.Volume) []string {
-	env := slices.Clone(s.inherited)
+// engineEnv passes on, of the mount pod's environment, only what an admin sets there for the engines.
+func engineEnv(environ []string, s access.Settings, v *volume.Volume) []string {
+	env := slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !strings.HasPrefix(name, "UNSTABLE_MOUNTPOINT_") && !slices.Contains([]string{"PATH", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR"}, name)
+	})
 	// On EC2, mount-s3 reads its region and bandwidth there. Its credentials always come from the mounter.
-	if s.metadataDisabled || !v.OnAWS() {
+	if s.MetadataDisabled || !v.OnAWS() {
 		env = append(env, "AWS_EC2_METADATA_DISABLED=true")
 	}
 	return env
 }
 
-func (s settings) proxyEnv() []string {
+func proxyEnv(s access.Settings) []string {
 	var env []string
-	for name, value := range map[string]string{"http_proxy": s.proxy.HTTPProxy, "https_proxy": s.proxy.HTTPSProxy, "no_proxy": s.proxy.NoProxy} {
+	for name, value := range map[string]string{"http_proxy": s.Proxy.HTTPProxy, "https_proxy": s.Proxy.HTTPSProxy, "no_proxy": s.Proxy.NoProxy} {
 		if value != "" {
 			env = append(env, name+"="+value)
 		}

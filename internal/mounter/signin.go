@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
 )
 
 const (
@@ -36,8 +36,7 @@ const (
 // signIn holds a session's credentials, and exchanges tokens for keys. The engines cannot do that
 // with a custom STS endpoint, through a proxy, or with tokens that arrive over a socket.
 type signIn struct {
-	volume  *volume.Volume
-	network *network
+	network *access.Network
 	notify  func(protocol.Notice)
 	// exchanging is held during an exchange.
 	exchanging sync.Mutex
@@ -51,13 +50,13 @@ type signIn struct {
 	hidden, lasting []string
 }
 
-func newSignIn(v *volume.Volume, network *network, notify func(protocol.Notice)) *signIn {
-	return &signIn{volume: v, network: network, notify: notify}
+func newSignIn(network *access.Network, notify func(protocol.Notice)) *signIn {
+	return &signIn{network: network, notify: notify}
 }
 
 // update keeps the keys from an earlier token of the same identity until they are due.
 func (s *signIn) update(source protocol.Credentials) {
-	s.network.trust(source.CA)
+	s.network.Trust(source.CA)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if source.Description != s.source.Description || s.source.Keys != nil {
@@ -131,7 +130,7 @@ func (s *signIn) renew(ctx context.Context, old aws.Credentials) (aws.Credential
 	if keys != old && keys.HasKeys() {
 		return keys, nil
 	}
-	keys, err := s.exchange(ctx, source)
+	keys, err := s.network.Exchange(ctx, source)
 	if err != nil {
 		return aws.Credentials{}, err
 	}

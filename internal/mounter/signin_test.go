@@ -3,7 +3,6 @@ package mounter
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -26,7 +26,7 @@ var _ = Describe("Signing in", func() {
 	signInWith := func(source protocol.Credentials) *signIn {
 		notices = make(chan protocol.Notice, 10)
 		v := &volume.Volume{}
-		s := newSignIn(v, newNetwork(newSettings(nil, source.Env, v)), func(notice protocol.Notice) { notices <- notice })
+		s := newSignIn(access.NewNetwork(access.NewSettings(nil, source.Env, v)), func(notice protocol.Notice) { notices <- notice })
 		s.update(source)
 		DeferCleanup(s.close)
 		return s
@@ -75,19 +75,7 @@ var _ = Describe("Signing in", func() {
 	})
 
 	It("takes the node's role from instance metadata", func(ctx context.Context) {
-		metadata := testenv.StartServer("127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch {
-			case r.Method == http.MethodPut:
-				w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "300")
-				_, _ = io.WriteString(w, "session")
-			case r.Header.Get("X-Aws-Ec2-Metadata-Token") != "session":
-				w.WriteHeader(http.StatusUnauthorized)
-			case strings.HasSuffix(r.URL.Path, "/security-credentials/"):
-				_, _ = io.WriteString(w, "node")
-			case strings.HasSuffix(r.URL.Path, "/security-credentials/node"):
-				_, _ = fmt.Fprintf(w, `{"Code":"Success","AccessKeyId":"node-id","SecretAccessKey":"s","Token":"t","Expiration":%q}`, time.Now().Add(time.Hour).Format(time.RFC3339))
-			}
-		}))
+		metadata := testenv.StartServer("127.0.0.1", testenv.InstanceMetadata("node-id"))
 		s := signInWith(protocol.Credentials{NodeRole: true, Env: map[string]string{"AWS_EC2_METADATA_SERVICE_ENDPOINT": metadata.URL}})
 		Expect(s.Retrieve(ctx)).To(And(HaveField("AccessKeyID", "node-id"), HaveField("SessionToken", "t")))
 	})
@@ -98,18 +86,19 @@ var _ = Describe("The network's settings", func() {
 		roots := filepath.Join(GinkgoT().TempDir(), "roots")
 		Expect(os.WriteFile(roots, []byte("system"), 0o600)).To(Succeed())
 		GinkgoT().Setenv("SSL_CERT_FILE", roots)
-		n := newNetwork(settings{})
-		Expect(n.bundle()).To(BeNil())
-		n.trust("private")
-		Expect(n.bundle()).To(BeEquivalentTo("system\nprivate\n"))
+		n := access.NewNetwork(access.Settings{})
+		Expect(n.Bundle()).To(BeNil())
+		n.Trust("private")
+		Expect(n.Bundle()).To(BeEquivalentTo("system\nprivate\n"))
 	})
 
 	It("let the volume win, and keep the pod's other variables from the engine", func() {
 		v := &volume.Volume{HTTPSProxy: "own:1", STSRegion: "sts", PodIdentity: true, Endpoint: "http://store"}
-		s := newSettings([]string{"AWS_ACCESS_KEY_ID=x", "RCLONE_CONFIG=x", "TZ=UTC", "NO_PROXY=pod"}, map[string]string{"HTTPS_PROXY": "cluster:1", "AWS_REGION": "plugin"}, v)
-		Expect(s.proxyEnv()).To(ConsistOf("https_proxy=own:1", "no_proxy=pod"))
-		Expect(s.engineEnv(v)).To(ConsistOf("TZ=UTC", "AWS_EC2_METADATA_DISABLED=true"))
-		Expect([]string{s.stsRegion, s.bucketRegion}).To(HaveEach("sts"))
+		environ := []string{"AWS_ACCESS_KEY_ID=x", "RCLONE_CONFIG=x", "TZ=UTC", "NO_PROXY=pod"}
+		s := access.NewSettings(environ, map[string]string{"HTTPS_PROXY": "cluster:1", "AWS_REGION": "plugin"}, v)
+		Expect(proxyEnv(s)).To(ConsistOf("https_proxy=own:1", "no_proxy=pod"))
+		Expect(engineEnv(environ, s, v)).To(ConsistOf("TZ=UTC", "AWS_EC2_METADATA_DISABLED=true"))
+		Expect([]string{s.STSRegion, s.BucketRegion}).To(HaveEach("sts"))
 	})
 })
 
@@ -125,8 +114,8 @@ var _ = Describe("With no region named and no instance metadata", func() {
 		}))
 		v := &volume.Volume{Bucket: "bucket"}
 		env := map[string]string{names.EnvHomeRegion: "cn-north-1", "HTTPS_PROXY": proxy.URL, "AWS_EC2_METADATA_DISABLED": "true"}
-		s = &session{volume: v, network: newNetwork(newSettings(nil, env, v))}
-		s.signIn = newSignIn(v, s.network, nil)
+		s = &session{volume: v, network: access.NewNetwork(access.NewSettings(nil, env, v))}
+		s.signIn = newSignIn(s.network, nil)
 	})
 
 	It("a token goes to STS in the cluster's region", func(ctx context.Context) {
@@ -150,8 +139,8 @@ var _ = Describe("With no region named and no instance metadata", func() {
 var _ = Describe("The probe", func() {
 	probeOf := func(ctx context.Context, region string, handler http.HandlerFunc) *probe {
 		v := &volume.Volume{Bucket: "bucket", Region: region, PathStyle: true, Endpoint: testenv.StartServer("127.0.0.1", handler).URL}
-		s := &session{volume: v, network: newNetwork(newSettings(nil, nil, v))}
-		s.signIn = newSignIn(v, s.network, nil)
+		s := &session{volume: v, network: access.NewNetwork(access.NewSettings(nil, nil, v))}
+		s.signIn = newSignIn(s.network, nil)
 		s.signIn.update(protocol.Credentials{Keys: &protocol.Keys{ID: "id", Secret: "secret"}})
 		p := newProbe(s)
 		<-p.start(ctx)

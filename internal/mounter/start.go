@@ -38,13 +38,16 @@ func cannotStart(format string, args ...any) problem.Problem {
 
 // start returns an engine that serves, or says why there is none.
 func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engine.Engine, *protocol.Exit) {
+	if err := s.checkLease(); err != nil {
+		return nil, failed(err)
+	}
 	if !s.volume.Anonymous {
 		if _, err := s.signIn.Retrieve(ctx); err != nil {
 			return nil, failed(err)
 		}
 	}
 	config := s.engineConfig()
-	config.Region = s.network.settings.bucketRegion
+	config.Region = s.network.Settings.BucketRegion
 	if volume.Traits(s.volume.Engine).MountsBlindly {
 		// The engine would mount whatever is wrong, and send its queued uploads there.
 		if <-probe.start(ctx); probe.err != nil {
@@ -52,7 +55,7 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 		}
 		config.Region = probe.bucket.Region()
 	}
-	if config.Region == "" && s.volume.OnAWS() && s.network.settings.homeRegion != "" {
+	if config.Region == "" && s.volume.OnAWS() && s.network.Settings.HomeRegion != "" {
 		// Where pods cannot reach instance metadata, the engine would start its search at us-east-1.
 		if <-probe.start(ctx); probe.err == nil {
 			config.Region = probe.bucket.Region()
@@ -121,7 +124,7 @@ func (s *session) prepare(ctx context.Context, config *engine.Config, probe *pro
 	if err := errors.Join(os.RemoveAll(config.RunDir), os.MkdirAll(config.RunDir, 0o700)); err != nil {
 		return err
 	}
-	config.Env = s.network.settings.engineEnv(s.volume)
+	config.Env = engineEnv(s.config.Environ, s.network.Settings, s.volume)
 	if volume.Traits(s.volume.Engine).HoldsNoKeys {
 		signer, err := s.newSigner(ctx, probe.bucket)
 		config.Signer, config.Unreachable = signer, s.logUnreachable
@@ -135,7 +138,7 @@ func (s *session) prepare(ctx context.Context, config *engine.Config, probe *pro
 		s.closers = append(s.closers, stop)
 		config.Env = append(config.Env, env...)
 	}
-	roots := s.network.bundle()
+	roots := s.network.Bundle()
 	if s.volume.StoreGuard {
 		g, err := s.startGuard()
 		if err != nil {
@@ -144,7 +147,7 @@ func (s *session) prepare(ctx context.Context, config *engine.Config, probe *pro
 		roots, config.Guarded = g.CA(), g.Traffic
 		config.Env = append(config.Env, guardedEnv(g.ProxyURL(), s.volume)...)
 	} else {
-		config.Env = append(config.Env, s.network.settings.proxyEnv()...)
+		config.Env = append(config.Env, proxyEnv(s.network.Settings)...)
 	}
 	if roots == nil {
 		return nil

@@ -15,6 +15,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // cluster is the lifecycle.Cluster of one mount.
@@ -43,6 +45,14 @@ func (c *cluster) Report(object *v1alpha1.S3Mount, status v1alpha1.S3MountStatus
 
 func (c *cluster) Credentials(source v1alpha1.MountSource, request credentials.Request) (protocol.Credentials, error) {
 	return c.plugin.credentials.Resolve(source, request)
+}
+
+func (c *cluster) Lease(source v1alpha1.MountSource, identity protocol.Credentials) (protocol.Credentials, error) {
+	v, err := volume.Parse(source)
+	if err != nil {
+		return protocol.Credentials{}, err
+	}
+	return access.Lease(c.ctx, v, identity)
 }
 
 func (c *cluster) Tell(news lifecycle.News) {

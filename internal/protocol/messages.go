@@ -72,6 +72,8 @@ type Keys struct {
 	ID           string `json:"id"`
 	Secret       string `json:"secret"`
 	SessionToken string `json:"sessionToken,omitempty"`
+	// Expires is set for keys that the plugin has leased from STS. It sends the next ones in time.
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // WebIdentity is a token to exchange with STS.

@@ -52,6 +52,8 @@ type Config struct {
 	// Anonymous sends requests without any signature.
 	Anonymous bool
 	Trust     Trust
+	// Role, if set, is assumed by a Connector with those keys or that identity.
+	Role Role
 }
 
 // ConfigOf returns what a volume says of its bucket. It leaves out the other endpoints, which not every request can use.
@@ -59,6 +61,7 @@ func ConfigOf(v *volume.Volume) Config {
 	cfg := Config{
 		Bucket: v.Bucket, Endpoint: v.Endpoint, Region: v.Region,
 		PathStyle: v.PathStyle && !volume.IsARN(v.Bucket), RequesterPays: v.Options.Has("requester-pays"),
+		Role: RoleOf(v),
 	}
 	cfg.ExpectedOwner, _ = v.Options.Get("expected-bucket-owner")
 	cfg.SSE, _ = v.Options.Get("sse")
@@ -89,6 +92,7 @@ type session struct {
 	client, patient *http.Client
 	// identity is nil until a bucket without keys is opened.
 	identity aws.CredentialsProvider
+	roles    map[assumption]aws.CredentialsProvider
 }
 
 // Open returns a Bucket without sending a request.
@@ -98,6 +102,10 @@ func (c *Connector) Open(ctx context.Context, cfg Config) (*Bucket, error) {
 	shared, keys, err := c.connect(ctx, cfg)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.Role.ARN != "" && !cfg.Anonymous {
+		keys = c.assume(shared, cfg, keys)
+		cfg.Identity = "the role " + cfg.Role.ARN
 	}
 	// The reconcilers have the long back-off.
 	b := New(cfg, shared.client, keys, retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Second }))
@@ -213,21 +221,23 @@ func podIdentity(ctx context.Context, client *http.Client, region, stsEndpoint s
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region),
 		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.Client = sts.New(exchange) }))
 	if err != nil {
-		return nil, identityError{err}
+		return nil, noIdentity(err)
 	}
 	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
 		keys, err := cfg.Credentials.Retrieve(ctx)
 		if err != nil {
-			return keys, identityError{err}
+			return keys, noIdentity(err)
 		}
 		return keys, nil
 	}), nil
 }
 
 // identityError does not unwrap, so that the token service's answer is never taken for the store's.
-type identityError struct{ cause error }
+type identityError string
 
-func (e identityError) Error() string {
-	return fmt.Sprintf("the controller has no credentials (%s); set spec.s3.credentialsSecret, name a provisioner Secret in the StorageClass, or give the service account %s an IAM role",
-		rootCause(e.cause), names.Controller)
+func (e identityError) Error() string { return string(e) }
+
+func noIdentity(cause error) error {
+	return identityError(fmt.Sprintf("the controller has no credentials (%s); set spec.s3.credentialsSecret, name a provisioner Secret in the StorageClass, or give the service account %s an IAM role",
+		rootCause(cause), names.Controller))
 }

@@ -51,6 +51,7 @@ const (
 var knownAttributes = []string{
 	AttributeBucketName, AttributeEngine, AttributeStoreGuard, AttributeAuthenticationSource,
 	AttributeSTSRegion, AttributeSTSEndpoint, AttributeMountOptions,
+	AttributeRoleARN, AttributeScopeCredentials,
 	attributeCache, attributeCacheSizeLimit, attributeCacheMedium, attributeCacheClass, attributeCacheRequest,
 	attributeServiceAccount, attributeRequestsCPU, attributeRequestsMemory, attributeLimitsCPU, attributeLimitsMemory,
 	attributeHTTPSProxy, attributeNoProxy,

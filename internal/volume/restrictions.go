@@ -11,7 +11,7 @@ import (
 // resources outside the author's quota.
 var inlineAttributes = []string{
 	AttributeBucketName, AttributeMountOptions, AttributeAuthenticationSource, AttributeSTSRegion, AttributeEngine,
-	AttributeDefaultMountOptions, AttributeRenameByCopy,
+	AttributeDefaultMountOptions, AttributeRenameByCopy, AttributeRoleARN, AttributeScopeCredentials,
 }
 
 func (p *parser) checkInline() error {

@@ -48,6 +48,10 @@ type Volume struct {
 	Anonymous   bool
 	STSRegion   string
 	STSEndpoint string
+	// RoleARN is a role that the identity assumes, or empty.
+	RoleARN string
+	// ScopeCredentials is true when the mount pod's keys are to reach only this volume.
+	ScopeCredentials bool
 
 	Access Access
 	// Quiet keeps the engine's log out of the mount pod's.
@@ -74,6 +78,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
 		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine,
 		p.preload, p.readAhead, p.keepMounted,
+		p.lease,
 	} {
 		if err := step(); err != nil {
 			// A step's error gives the cause, a semicolon and the fix.

@@ -3,7 +3,9 @@ package testenv
 import (
 	"fmt"
 	"html"
+	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -44,4 +46,21 @@ func (t *TokenExchange) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	t.granted.Add(1)
 	_, _ = fmt.Fprintf(w, `{"AccessKeyId":%q,"SecretAccessKey":%q,"Expiration":%q}`, t.AccessKey, t.SecretKey, expires)
+}
+
+// InstanceMetadata serves the keys of a node's role as EC2 does, only to a caller that has opened a session.
+func InstanceMetadata(keyID string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodPut:
+			w.Header().Set("X-Aws-Ec2-Metadata-Token-Ttl-Seconds", "300")
+			_, _ = io.WriteString(w, "session")
+		case r.Header.Get("X-Aws-Ec2-Metadata-Token") != "session":
+			w.WriteHeader(http.StatusUnauthorized)
+		case strings.HasSuffix(r.URL.Path, "/security-credentials/"):
+			_, _ = io.WriteString(w, "node")
+		case strings.HasSuffix(r.URL.Path, "/security-credentials/node"):
+			_, _ = fmt.Fprintf(w, `{"Code":"Success","AccessKeyId":%q,"SecretAccessKey":"s","Token":"t","Expiration":%q}`, keyID, time.Now().Add(time.Hour).Format(time.RFC3339))
+		}
+	}
 }

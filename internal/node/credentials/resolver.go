@@ -1,5 +1,5 @@
 // Package credentials decides, in the node plugin, as whom a mount signs in. It reads files and
-// the environment, and leaves every exchange over the network to the mounter.
+// the environment, and leaves every exchange over the network to package access.
 package credentials
 
 import (

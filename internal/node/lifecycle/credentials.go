@@ -76,10 +76,12 @@ func (d *decision) refreshCredentials() {
 	if d.current() != nil && d.Synced && d.canResolve() && d.await(d.refresh.next) {
 		d.do(d.resolve())
 	}
+	d.renewLease()
+	latest := d.forMounter()
 	for _, c := range d.connections {
-		if p := d.pods[c.pod]; c.state != connDead && d.mounterOf(c) != nil && d.credentials != nil && p.credentials != d.credentials {
-			p.credentials = d.credentials
-			d.do(send{p.session, protocol.Request{Credentials: d.credentials}})
+		if p := d.pods[c.pod]; c.state != connDead && d.mounterOf(c) != nil && latest != nil && p.credentials != latest {
+			p.credentials = latest
+			d.do(send{p.session, protocol.Request{Credentials: latest}})
 		}
 	}
 }

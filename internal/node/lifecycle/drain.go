@@ -132,5 +132,5 @@ func (d *decision) unmount() {
 	}
 	d.do(forgetMount{})
 	d.connections, d.credentials, d.handover, d.nested = nil, nil, nil, nil
-	d.sweeps, d.starts = sweepState{}, startState{}
+	d.sweeps, d.starts, d.lease = sweepState{}, startState{}, leaseState{}
 }

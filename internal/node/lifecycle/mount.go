@@ -56,9 +56,11 @@ type Mount struct {
 	// readOnly is true when the volume itself is, by its access mode or its options.
 	readOnly bool
 	// reading, cacheSize and enforcesSize follow from the source.
-	enforcesSize bool
 	reading      volume.Reading
 	cacheSize    int64
+	enforcesSize bool
+	// leases is true when mount pods get keys from STS in place of the credentials.
+	leases bool
 
 	state   State
 	entered time.Time
@@ -82,6 +84,7 @@ type Mount struct {
 
 	credentials *protocol.Credentials
 	refresh     refreshState
+	lease       leaseState
 	starts      startState
 	sweeps      sweepState
 	preload     preloadState
@@ -115,7 +118,7 @@ func New(name string, family handover.Source) Mount {
 func (m *Mount) setSource(source v1alpha1.MountSource) {
 	m.source, m.readOnly, m.reading, m.cacheSize, m.enforcesSize = source, source.ReadOnly, volume.Reading{}, 0, false
 	if parsed, err := volume.Parse(source); err == nil {
-		m.readOnly, m.reading, m.enforcesSize = parsed.ReadOnly, parsed.Reading, parsed.EnforceSize
+		m.readOnly, m.reading, m.enforcesSize, m.leases = parsed.ReadOnly, parsed.Reading, parsed.EnforceSize, parsed.Leases()
 		if parsed.Cache != nil {
 			m.cacheSize = parsed.Cache.Capacity()
 		}

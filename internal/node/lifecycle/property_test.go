@@ -42,7 +42,7 @@ var happenings = []happening{
 	{"freeze or thaw an engine", 3, toMountPod(func(p *simPod) { p.frozen = !p.frozen && p.conn != nil })},
 	{"kill an engine", 3, toMountPod(func(p *simPod) { p.endEngine("it was killed") })},
 	{"kill a mounter", 2, toMountPod((*simPod).crash)},
-	{"cut or restore the store", 3, func(s *sim, _ int) { s.storeDown = !s.storeDown }},
+	{"cut or restore the store", 3, func(s *sim, pick int) { s.storeDown, s.sts.down = !s.storeDown, pick == 0 }},
 	{"cut or restore the API server", 1, func(s *sim, _ int) { s.apiDown, s.wake = !s.apiDown, s.now() }},
 	{"add a workload", 2, func(s *sim, pick int) { s.addWorkload(pick == 3) }},
 	{"delete a workload", 2, toWorkload((*simWorkload).delete)},
@@ -95,7 +95,7 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 		for _, w := range s.workloads {
 			s.must(w.running && w.conn.answers(), string(w.uid)+" has no working mount, and has not gone")
 		}
-		if len(s.workloads) > 0 && attributes != nil {
+		if len(s.workloads) > 0 && attributes["preload"] != "" {
 			s.must(s.workloads[0].conn.preloaded && s.object.Status.Preload.Phase == v1alpha1.PreloadComplete, "the workloads' connection is not preloaded")
 		}
 		s.expectAllGone()
@@ -105,4 +105,5 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 	Entry("with an engine that queues writes", v1alpha1.EngineRclone, 600, nil),
 	Entry("with one that does not", v1alpha1.EngineMountpoint, 150, nil),
 	Entry("with a preload, and kept after its last workload", v1alpha1.EngineMountpoint, 200, modelAttributes),
+	Entry("with leased keys", v1alpha1.EngineRclone, 150, scopedAttributes),
 )

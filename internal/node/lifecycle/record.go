@@ -38,6 +38,7 @@ type record struct {
 	Pods    map[types.UID]podRecord `json:"pods"`
 
 	Credentials *protocol.Credentials `json:"credentials,omitempty"`
+	Lease       *protocol.Credentials `json:"lease,omitempty"`
 	Nested      handover.Memory       `json:"nested,omitempty"`
 	// Preload is there once it has ended.
 	Preload *preloadState `json:"preload,omitempty"`
@@ -83,7 +84,7 @@ func (m *Mount) record() ([]byte, error) {
 	r := record{
 		Version: recordVersion, Name: m.name, Source: m.source, ReadOnly: m.readOnly, Holding: m.state == Holding, Kept: m.state == Kept,
 		Latest: m.latest, Handover: m.handover, Targets: map[string]targetRecord{}, Pods: map[types.UID]podRecord{},
-		Credentials: m.credentials, Nested: m.nested, Repairs: m.repairs, LastFailure: m.lastFailure, Losses: m.losses,
+		Credentials: m.credentials, Lease: m.lease.granted, Nested: m.nested, Repairs: m.repairs, LastFailure: m.lastFailure, Losses: m.losses,
 	}
 	if m.preload.ended() {
 		r.Preload = &m.preload
@@ -123,6 +124,7 @@ func Restore(data []byte) (Mount, error) {
 	m.setSource(r.Source)
 	m.readOnly, m.handover, m.adopted = r.ReadOnly, r.Handover, true
 	m.credentials, m.nested, m.repairs, m.lastFailure, m.losses = r.Credentials, r.Nested, r.Repairs, r.LastFailure, r.Losses
+	m.lease.granted = r.Lease
 	if r.Holding {
 		m.state = Holding
 	} else if r.Kept {

@@ -209,8 +209,8 @@ func (c simCluster) Report(object *v1alpha1.S3Mount, status v1alpha1.S3MountStat
 	}
 }
 
-func (simCluster) Credentials(v1alpha1.MountSource, credentials.Request) (protocol.Credentials, error) {
-	return simKeys, nil
+func (c simCluster) Credentials(v1alpha1.MountSource, credentials.Request) (protocol.Credentials, error) {
+	return c.identity, nil
 }
 
 func (c simCluster) Tell(news News) { c.news = append(c.news, news) }

@@ -34,6 +34,7 @@ type simPod struct {
 
 	conn   *simConn
 	frozen bool
+	keys   *protocol.Keys
 	// pauseEnds is when the mounter ends a pause by itself.
 	pauseEnds time.Time
 	// queued is the file as it waits on the disk to be uploaded, since queuedAt.
@@ -87,6 +88,7 @@ func (p *simPod) report() {
 
 func (p *simPod) handle(request protocol.Request) {
 	s := p.sim
+	p.takeKeys(request)
 	switch {
 	case request.Release:
 		s.must(p.queued == nil || p.discarded, p.name+" is released with unsent files")

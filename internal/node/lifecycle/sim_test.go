@@ -50,6 +50,8 @@ type sim struct {
 	// sysReadOnly makes the kernel refuse a read-ahead.
 	sysReadOnly bool
 	storeDown   bool
+	identity    protocol.Credentials
+	sts         simSTS
 	// The workloads append numbered lines to one file. stored are those in the store, closed those whose
 	// close succeeded, and doomed those that only a disk had when it was destroyed or given up.
 	stored, closed, doomed []int
@@ -59,7 +61,7 @@ var simStart = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func newSim(g Gomega, engine v1alpha1.Engine) *sim {
 	return &sim{
-		Gomega: g, clock: clocktesting.NewFakePassiveClock(simStart), counts: map[Counter]int{},
+		Gomega: g, clock: clocktesting.NewFakePassiveClock(simStart), counts: map[Counter]int{}, identity: protocol.Credentials{Description: "keys"},
 		source: v1alpha1.MountSource{VolumeName: "pv", VolumeHandle: "handle", Engine: engine, Attributes: map[string]string{"bucketName": "bucket"}},
 	}
 }
@@ -205,7 +207,7 @@ func (s *sim) reboot() {
 // heal ends every fault.
 func (s *sim) heal() {
 	s.note("all is well again")
-	s.storeDown, s.apiDown = false, false
+	s.storeDown, s.apiDown, s.sts.down = false, false, false
 	for _, p := range s.mountPods {
 		p.frozen = false
 	}
@@ -245,5 +247,3 @@ func (s *sim) expectAllGone() {
 	s.must(s.preload == nil, "a preload is left")
 	s.must(s.object == nil && s.saved == nil, "the S3Mount or the record is left")
 }
-
-var simKeys = protocol.Credentials{Description: "keys"}

@@ -143,12 +143,15 @@ func (d *decision) launch(p *pod, state connState) {
 		d.startFailed(p, state, d.refresh.err)
 		return
 	}
+	if !d.awaitLease(p, state) {
+		return
+	}
 	d.latest = d.latest.Next()
 	c := &connection{state: state, source: d.latest, pod: p.uid, podName: p.name, started: d.now, session: p.session}
 	d.connections = append(d.connections, c)
-	p.state, p.credentials = podInService, d.credentials
+	p.state, p.credentials = podInService, d.forMounter()
 	d.do(startEngine{source: c.source, readOnly: d.readOnly, session: p.session, pod: p.name, mount: protocol.Mount{
-		Key: d.name, Connection: c.source.String(), Source: d.source, Credentials: *d.credentials,
+		Key: d.name, Connection: c.source.String(), Source: d.source, Credentials: *p.credentials,
 		TakesOver: state == connStarting && d.toCrossFrom() != "",
 	}})
 }

@@ -49,6 +49,8 @@ func (d *decision) summary() Summary {
 	s := d.Outline()
 	s.Phase, s.HoldsUploads = d.phase(), d.told.Reason == names.ReasonUploadsPending
 	switch {
+	case d.leasePending():
+		s.Waiting = "STS has not answered"
 	case d.current().is(connServing):
 		s.Waiting = "the plugin cannot write the S3Mount's status; see the plugin's log"
 	case d.starting() != nil:
@@ -119,8 +121,8 @@ func (d *decision) report() v1alpha1.S3MountStatus {
 	if trouble.Reason != "" {
 		status.Message, status.Fix = d.sentence(trouble.Error()), trouble.Fix
 	}
-	if d.credentials != nil {
-		status.Identity = d.credentials.Description
+	if sent := d.forMounter(); sent != nil {
+		status.Identity = sent.Description
 	}
 	if c := d.current(); c.is(connServing) {
 		status.ServingPod = c.pod

@@ -101,7 +101,7 @@ func (d *decision) publish() {
 			d.do(reply{call.Reply, ErrTearingDown})
 		case d.unresponsive(c):
 			d.do(reply{call.Reply, status.Errorf(codes.Unavailable, "the engine in mount pod %s does not answer; see that pod's log", c.podName)})
-		case !c.is(connServing) || !c.answered():
+		case !c.is(connServing) || !c.answered() || d.leasePending():
 			if workload.Deadline == nil {
 				return false
 			}

@@ -63,6 +63,8 @@ func (d *decision) engineTrouble(c *connection) problem.Problem {
 	case d.unresponsive(c):
 		return problem.New(names.ReasonEngineUnresponsive, "has an engine that does not answer, which is left running as it may hold an upload").
 			WithFix(problem.Admin, "check the store, and the log of mount pod %s", c.podName)
+	case d.lease.err != nil:
+		return d.leaseTrouble()
 	case d.refresh.err != nil:
 		return problem.New(names.ReasonCredentialsProblem, "keeps its last credentials: %v", d.refresh.err)
 	case len(d.targets) > 0 && d.credentials != nil && !d.credentials.Expires.IsZero() && d.reached(d.credentials.Expires.Add(-expiryWarning)):
@@ -90,6 +92,8 @@ func (d *decision) uploadsPending() problem.Problem {
 		why, fix = "the volume's credentials come only with a workload", "start a pod with this volume on this node"
 	case d.starts.failure != nil:
 		why = "its engine did not start: " + problem.From(d.starts.failure, "").Cause
+	case d.lease.err != nil && !d.leaseHolds():
+		why = "its keys have ended: " + problem.From(d.lease.err, "").Cause
 	case !p.reachable():
 		why, fix = "its mounter is not running", "see why that pod does not run"
 	}

@@ -88,7 +88,7 @@ type Mounters interface {
 	Send(session Session, request protocol.Request, file *os.File)
 }
 
-// Cluster is Kubernetes as the plugin sees it. Only Fate may block.
+// Cluster is Kubernetes as the plugin sees it. Only Lease and Fate may block.
 type Cluster interface {
 	// Observe returns an observation without events.
 	Observe() Observation
@@ -96,6 +96,8 @@ type Cluster interface {
 	// is listed as published only if the controller has not moved it meanwhile.
 	Report(object *v1alpha1.S3Mount, status v1alpha1.S3MountStatus)
 	Credentials(source v1alpha1.MountSource, request credentials.Request) (protocol.Credentials, error)
+	// Lease gets short-lived keys from STS with the given credentials.
+	Lease(source v1alpha1.MountSource, identity protocol.Credentials) (protocol.Credentials, error)
 	Tell(news News)
 	Count(counter Counter)
 	// Fate says why a mount pod's container has ended since the given time.

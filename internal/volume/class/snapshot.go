@@ -38,6 +38,9 @@ const (
 	OptionStorageClass = "storage-class"
 )
 
+// roleAttributes say as which role a snapshot is reached. They stand in its handle beside the mount options.
+var roleAttributes = []string{volume.AttributeRoleARN, volume.AttributeSTSEndpoint, volume.AttributeSTSRegion}
+
 // SnapshotName names the storage, the proof and the intent record of the VolumeSnapshotContent with this UID.
 func SnapshotName(content types.UID) string { return snapshotStem + string(content) }
 
@@ -45,7 +48,7 @@ func SnapshotName(content types.UID) string { return snapshotStem + string(conte
 type Snapshot struct {
 	Name string
 	Location
-	// reach has the mount options that lead to the store, and write those for new objects.
+	// reach has the mount options and the roleAttributes that lead to the store, and write those for new objects.
 	reach, write map[string]string
 }
 
@@ -110,10 +113,16 @@ func reachOf(source *volume.Volume, s3 *v1alpha1.S3Spec) map[string]string {
 	if source.PathStyle != s3.ForcePathStyle {
 		reach[optionPathStyle] = strconv.FormatBool(source.PathStyle)
 	}
+	if source.RoleARN != "" {
+		reach[volume.AttributeRoleARN], reach[volume.AttributeSTSRegion] = source.RoleARN, source.STSRegion
+		if source.STSEndpoint != s3.STSEndpoint {
+			reach[volume.AttributeSTSEndpoint] = source.STSEndpoint
+		}
+	}
 	return reach
 }
 
-// Handle is all that another cluster needs to find the snapshot: its URI, with mount options as the query.
+// Handle is all that another cluster needs to find the snapshot: its URI, with mount options and its role as the query.
 func (s *Snapshot) Handle() string {
 	query := url.Values{}
 	for option, value := range s.reach {
@@ -143,7 +152,8 @@ func ParseSnapshot(handle string) (*Snapshot, error) {
 		return nil, invalid
 	}
 	for option := range query {
-		if !slices.Contains([]string{optionEndpoint, optionRegion, optionPathStyle, optionRequesterPay, optionOwner}, option) || !isWord(query.Get(option)) {
+		isOption := slices.Contains([]string{optionEndpoint, optionRegion, optionPathStyle, optionRequesterPay, optionOwner}, option) && isWord(query.Get(option))
+		if !isOption && !slices.Contains(roleAttributes, option) {
 			return nil, invalid
 		}
 		s.reach[option] = query.Get(option)
@@ -162,7 +172,11 @@ func (s *Snapshot) Volume(driverName string, secret *corev1.SecretReference) *co
 	pv.Spec.MountOptions = []string{optionPrefix + "=" + s.MountPrefix()}
 	for _, options := range []map[string]string{s.reach, s.write} {
 		for _, option := range slices.Sorted(maps.Keys(options)) {
-			if options[option] != "" {
+			switch {
+			case options[option] == "":
+			case slices.Contains(roleAttributes, option):
+				pv.Spec.CSI.VolumeAttributes[option] = options[option]
+			default:
 				pv.Spec.MountOptions = append(pv.Spec.MountOptions, option+"="+options[option])
 			}
 		}

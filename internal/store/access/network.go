@@ -1,4 +1,4 @@
-package mounter
+package access
 
 import (
 	"crypto/tls"
@@ -14,10 +14,10 @@ import (
 
 const dialTimeout = 4 * time.Second
 
-// network makes all the mounter's own connections, with the volume's proxy and private CAs.
-type network struct {
+// Network makes connections with a volume's proxy and private CAs.
+type Network struct {
 	net.Dialer
-	settings settings
+	Settings Settings
 	proxyFor func(*url.URL) (*url.URL, error)
 
 	mu        sync.Mutex
@@ -25,12 +25,13 @@ type network struct {
 	transport *http.Transport
 }
 
-func newNetwork(settings settings) *network {
-	return &network{Dialer: net.Dialer{Timeout: dialTimeout}, settings: settings, proxyFor: settings.proxy.ProxyFunc()}
+// NewNetwork makes no connection yet.
+func NewNetwork(settings Settings) *Network {
+	return &Network{Dialer: net.Dialer{Timeout: dialTimeout}, Settings: settings, proxyFor: settings.Proxy.ProxyFunc()}
 }
 
-// trust replaces the private CAs.
-func (n *network) trust(ca string) {
+// Trust replaces the private CAs.
+func (n *Network) Trust(ca string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if ca != n.ca {
@@ -39,20 +40,21 @@ func (n *network) trust(ca string) {
 	}
 }
 
-func (n *network) close() {
+// Close ends the idle connections.
+func (n *Network) Close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.dropTransport()
 }
 
-func (n *network) dropTransport() {
+func (n *Network) dropTransport() {
 	if n.transport != nil {
 		n.transport.CloseIdleConnections()
 		n.transport = nil
 	}
 }
 
-func (n *network) currentTransport() *http.Transport {
+func (n *Network) currentTransport() *http.Transport {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.transport == nil {
@@ -62,10 +64,10 @@ func (n *network) currentTransport() *http.Transport {
 }
 
 // TLS implements guard.Network.
-func (n *network) TLS() *tls.Config { return n.currentTransport().TLSClientConfig }
+func (n *Network) TLS() *tls.Config { return n.currentTransport().TLSClientConfig }
 
 // Proxy implements guard.Network.
-func (n *network) Proxy(address *url.URL) (*url.URL, error) {
+func (n *Network) Proxy(address *url.URL) (*url.URL, error) {
 	if ip, err := netip.ParseAddr(address.Hostname()); err == nil && onThisNode(ip) {
 		return nil, nil
 	}
@@ -73,12 +75,12 @@ func (n *network) Proxy(address *url.URL) (*url.URL, error) {
 }
 
 // Do is for the AWS SDK. It follows no redirect, which would take a token elsewhere.
-func (n *network) Do(request *http.Request) (*http.Response, error) {
+func (n *Network) Do(request *http.Request) (*http.Response, error) {
 	client := http.Client{Transport: n.currentTransport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return client.Do(request)
 }
 
-func (n *network) newTransport() *http.Transport {
+func (n *Network) newTransport() *http.Transport {
 	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
 	if n.ca != "" {
 		if tlsConfig.RootCAs, _ = x509.SystemCertPool(); tlsConfig.RootCAs == nil {
@@ -102,9 +104,9 @@ func onThisNode(ip netip.Addr) bool {
 	return ip.IsLinkLocalUnicast() || netip.MustParsePrefix("fd00:ec2::/32").Contains(ip)
 }
 
-// bundle returns the system's roots and the private CAs as PEM, since an engine that is given a
+// Bundle returns the system's roots and the private CAs as PEM, since an engine that is given a
 // bundle trusts nothing else. It is nil without a private CA.
-func (n *network) bundle() []byte {
+func (n *Network) Bundle() []byte {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ca == "" {
