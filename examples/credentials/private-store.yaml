@@ -10,4 +10,4 @@ spec:
     forcePathStyle: true
     credentialsSecret: aws-secret
     caBundle: {name: store-ca, key: ca.crt}
-    stsEndpoint: https://sts.example.com # only for volumes with pod identity
+    stsEndpoint: https://sts.example.com # only for pod identity, or if roles are not assumed at the endpoint

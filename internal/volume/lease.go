@@ -112,12 +112,23 @@ func (v *Volume) SessionPolicy(partition string) string {
 			"s3:GetObjectVersion", "s3:GetObjectTagging", "s3:PutObjectTagging")
 		encryption.Action = append(encryption.Action, "kms:GenerateDataKey")
 	}
-	statements := []statement{list, objects}
-	if v.OnAWS() {
-		statements = append(statements, encryption)
+	statements := []statement{list, objects, encryption}
+	if !v.OnAWS() {
+		objects.Action = append(objects.Action, seaweedActions(v.ReadOnly)...)
+		statements = []statement{list, objects}
 	}
 	encoded, _ := json.Marshal(policy{"2012-10-17", statements}) // Strings always encode.
 	return visibleASCII(string(encoded))
+}
+
+// seaweedActions give other stores nothing more. SeaweedFS takes a listing for a request about its prefix, and
+// wants CreateMultipartUpload, UploadPart and CompleteMultipartUpload allowed by those names. MinIO and Ceph refuse
+// a name that they do not know, so each pattern also matches one of theirs, even with Ceph's matcher, which never goes back.
+func seaweedActions(readOnly bool) []string {
+	if readOnly {
+		return []string{"s3:ListBucket"}
+	}
+	return []string{"s3:ListBucket", "s3:*MultipartUpload", "s3:*U*Part*"}
 }
 
 // visibleASCII escapes all else in compact JSON: AWS takes no character beyond Latin-1, and Ceph no space.

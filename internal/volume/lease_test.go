@@ -40,6 +40,12 @@ var _ = Describe("The attributes roleArn and scopeCredentials", func() {
 		Entry(nil, scoped+"prefix="+strings.Repeat("a", 900)+"/", "shorten the prefix"),
 	)
 
+	It("fit a prefix of 600 characters", func() {
+		for _, store := range []string{"", elsewhere} {
+			parsed(from(scoped + store + "@bucketName=" + strings.Repeat("b", 63) + "|prefix=" + strings.Repeat("a", 599) + "/"))
+		}
+	})
+
 	It("give an inline volume no way to the driver's identity", func() {
 		inline := from(scoped + role)
 		inline.Inline, inline.MountOptions = true, nil

@@ -10,10 +10,21 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
+
+type watchedAnswer struct {
+	http.ResponseWriter
+	seen func(status int)
+}
+
+func (w watchedAnswer) WriteHeader(status int) {
+	w.seen(status)
+	w.ResponseWriter.WriteHeader(status)
+}
 
 var _ = describeEngines("Scoped keys", all, func(engine v1alpha1.Engine) {
 	It("allow all that the engine does in its prefix, and only reads on a read-only volume", func() {
@@ -22,10 +33,12 @@ var _ = describeEngines("Scoped keys", all, func(engine v1alpha1.Engine) {
 		proxy := testenv.StartProxy("127.0.0.1", minio.Endpoint)
 		var refused atomic.Value
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			next.ServeHTTP(w, r)
-			if w.Header().Get("X-Minio-Error-Code") == "AccessDenied" && strings.Count(r.URL.Path, "/") > 1 {
-				refused.Store(r.Method + " " + r.URL.Path)
-			}
+			next.ServeHTTP(watchedAnswer{w, func(status int) {
+				// Each lease is tried on a listing of the whole bucket.
+				if status == http.StatusForbidden && !strings.HasSuffix(r.URL.RawQuery, "prefix=") {
+					refused.Store(r.Method + " " + r.RequestURI)
+				}
+			}}, r)
 		})
 		p := newPod(engine, "prefix="+prefix)
 		minio.MakeBucket(p.bucket)
@@ -52,6 +65,6 @@ var _ = describeEngines("Scoped keys", all, func(engine v1alpha1.Engine) {
 		p.mount()
 		Expect(p.sh("ls dir >/dev/null; cat dir/kept")).To(Equal("text"))
 		Expect(refused.Load()).To(BeNil())
-		Expect(p.notices()).NotTo(notice("Refused", ""))
+		Expect(p.notices()).NotTo(notice(protocol.Refused, ""))
 	})
 })
