@@ -144,7 +144,7 @@ type S3Spec struct {
 	// +optional
 	CABundle *CABundleReference `json:"caBundle,omitempty"`
 
-	// STSEndpoint is the URL at which web identity tokens are exchanged. Leave it empty for AWS.
+	// STSEndpoint is the URL at which web identity tokens are exchanged and roles assumed. Leave it empty for AWS.
 	// The volume attribute "stsEndpoint" overrides it.
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048

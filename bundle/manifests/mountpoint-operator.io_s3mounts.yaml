@@ -259,7 +259,7 @@ spec:
                         type: string
                       stsEndpoint:
                         description: |-
-                          STSEndpoint is the URL at which web identity tokens are exchanged. Leave it empty for AWS.
+                          STSEndpoint is the URL at which web identity tokens are exchanged and roles assumed. Leave it empty for AWS.
                           The volume attribute "stsEndpoint" overrides it.
                         maxLength: 2048
                         type: string

@@ -3,7 +3,9 @@ package volume
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf16"
 )
@@ -36,6 +38,12 @@ func (p *parser) lease() (err error) {
 	v := p.volume
 	if v.ScopeCredentials, err = p.boolean(AttributeScopeCredentials, false); err != nil {
 		return err
+	}
+	// Ignored like another unknown attribute, a misspelt one would leave the mount pod with wide keys.
+	for _, key := range slices.Sorted(maps.Keys(p.source.Attributes)) {
+		if properName(key) == "" && strings.HasPrefix(squash(key), "scop") && Nearest(key, knownAttributes) == AttributeScopeCredentials {
+			return fmt.Errorf("attribute %q is unknown; write %q", key, AttributeScopeCredentials)
+		}
 	}
 	v.RoleARN = p.attributes[AttributeRoleARN]
 	switch {

@@ -29,6 +29,7 @@ var _ = Describe("The attributes roleArn and scopeCredentials", func() {
 		Entry(nil, "@roleArn=arn:aws:iam::111122223333:user/a", "give a role's ARN"),
 		Entry(nil, "@roleArn=arn:aws:iam::111122223333:role/${pvc.annotations['role']}", "takes no variable"),
 		Entry(nil, "@scopeCredentials=prefix", `"true" or "false"`),
+		Entry(nil, "@scopedCredentials=true", `write "scopeCredentials"`),
 		Entry(nil, role+"|no-sign-request", "need an identity"),
 		Entry(nil, scoped+"no-sign-request", "need an identity"),
 		Entry(nil, scoped+"@bucketName=arn:aws:s3:us-east-1:111122223333:accesspoint/point", "name the bucket itself"),
