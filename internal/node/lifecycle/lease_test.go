@@ -17,7 +17,9 @@ import (
 
 var scopedAttributes = map[string]string{"scopeCredentials": "true", "defaultMountOptions": "true"}
 
-// simSTS leases keys for an hour.
+// simLease is how long the keys of a simSTS last.
+const simLease = 2 * time.Minute
+
 type simSTS struct {
 	down, hangs bool
 	granted     int
@@ -31,7 +33,7 @@ func (c simCluster) Lease(_ v1alpha1.MountSource, identity protocol.Credentials)
 		return protocol.Credentials{}, errors.New("STS is down")
 	}
 	c.sts.granted++
-	keys := &protocol.Keys{ID: fmt.Sprint(c.sts.granted), Expires: c.now().Add(time.Hour)}
+	keys := &protocol.Keys{ID: fmt.Sprint(c.sts.granted), Expires: c.now().Add(simLease)}
 	return protocol.Credentials{Description: identity.Description + ", leased", Keys: keys}, nil
 }
 
@@ -58,12 +60,12 @@ var _ = Describe("Leased keys", func() {
 	timeLeft := func() time.Duration { return w.conn.pod.keys.Expires.Sub(s.now()) }
 
 	It("are renewed at half their life, under the same engine", func() {
-		s.run(29 * time.Minute)
+		s.run(simLease/2 - time.Second)
 		conn := w.conn
 		Expect(s.sts.granted).To(Equal(1))
-		s.run(time.Hour)
+		s.run(simLease)
 		Expect(s.sts.granted).To(Equal(3))
-		Expect(timeLeft()).To(BeNumerically(">", 30*time.Minute))
+		Expect(timeLeft()).To(BeNumerically(">", simLease/2))
 		Expect(w.conn).To(BeIdenticalTo(conn))
 		Expect(s.object.Status.Identity).To(Equal("keys, leased"))
 		Expect(s.news).To(BeEmpty())
@@ -71,9 +73,9 @@ var _ = Describe("Leased keys", func() {
 
 	It("follow a changed Secret at once, and not each new token", func() {
 		s.identity.WebIdentity = &protocol.WebIdentity{Token: "first"}
-		s.run(time.Minute)
+		s.run(15 * time.Second)
 		s.identity.WebIdentity = &protocol.WebIdentity{Token: "second"}
-		s.run(time.Minute)
+		s.run(15 * time.Second)
 		Expect(s.sts.granted).To(Equal(1))
 		s.identity.Keys = &protocol.Keys{ID: "rotated"}
 		s.run(refreshInterval + time.Second)
@@ -82,7 +84,7 @@ var _ = Describe("Leased keys", func() {
 
 	It("hold up a first mount while STS is down, and say why", func() {
 		s.sts.down = true
-		s.run(time.Minute)
+		s.run(15 * time.Second)
 		Expect(w.running).To(BeFalse())
 		Expect(s.conns).To(BeEmpty())
 		Expect(s.object.Status.Message).To(HaveSuffix("cannot be mounted: STS is down"))
@@ -92,10 +94,10 @@ var _ = Describe("Leased keys", func() {
 	})
 
 	DescribeTable("see a mount through a plugin's restart, a repair and a move", func(fault simSTS) {
-		s.run(time.Minute)
+		s.run(15 * time.Second)
 		s.sts = fault
 		s.startPlugin()
-		s.run(40 * time.Minute)
+		s.run(simLease / 2)
 		w.conn.pod.endEngine("it was killed")
 		s.run(2 * time.Second)
 		Expect(w.conn.answers()).To(BeTrue())
@@ -110,16 +112,16 @@ var _ = Describe("Leased keys", func() {
 	)
 
 	It("that cannot be renewed are reported before and after their end, and are replaced when STS is back", func() {
-		s.run(time.Minute)
+		s.run(15 * time.Second)
 		s.sts.down = true
-		s.run(30 * time.Minute)
-		Expect(s.object.Status.Message).To(MatchRegexp("works until 2026-01-01T01:00:0.Z.*STS is down"))
-		s.run(30 * time.Minute)
+		s.run(simLease / 2)
+		Expect(s.object.Status.Message).To(MatchRegexp("works until 2026-01-01T00:02:0.Z.*STS is down"))
+		s.run(simLease / 2)
 		Expect(s.object.Status.Message).To(ContainSubstring("has no valid keys"))
 		Expect(s.reasons()).To(Equal([]string{names.ReasonCredentialsProblem, names.ReasonCredentialsProblem}))
 		s.sts.down = false
 		s.run(refreshInterval + time.Second)
-		Expect(timeLeft()).To(BeNumerically(">", 59*time.Minute))
+		Expect(timeLeft()).To(BeNumerically(">", simLease-2*refreshInterval))
 		Expect(s.object.Status.Reason).To(BeEmpty())
 	})
 
@@ -130,7 +132,7 @@ var _ = Describe("Leased keys", func() {
 		s.storeDown = true
 		w.appendLine()
 		w.delete()
-		s.run(2 * time.Hour)
+		s.run(2 * simLease)
 		Expect(s.workloads).To(BeEmpty())
 		Expect(pod.keys.Expires).To(BeTemporally(">", s.now()))
 		s.heal()
@@ -139,9 +141,9 @@ var _ = Describe("Leased keys", func() {
 	})
 
 	It("that have ended keep a new workload waiting for the next", func() {
-		s.run(time.Minute)
+		s.run(15 * time.Second)
 		s.sts.hangs = true
-		s.run(time.Hour)
+		s.run(simLease)
 		next := s.addWorkload(false)
 		s.run(5 * time.Second)
 		Expect(next.running).To(BeFalse())

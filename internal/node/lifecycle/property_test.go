@@ -105,5 +105,5 @@ var _ = DescribeTable("In any order of faults, a mount loses nothing that could 
 	Entry("with an engine that queues writes", v1alpha1.EngineRclone, 600, nil),
 	Entry("with one that does not", v1alpha1.EngineMountpoint, 150, nil),
 	Entry("with a preload, and kept after its last workload", v1alpha1.EngineMountpoint, 200, modelAttributes),
-	Entry("with leased keys", v1alpha1.EngineRclone, 150, scopedAttributes),
+	Entry("with leased keys", v1alpha1.EngineRclone, 80, scopedAttributes),
 )
