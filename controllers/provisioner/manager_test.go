@@ -69,6 +69,7 @@ var _ = Describe("The running provisioner", func() {
 		Eventually(events.on, patience).WithArguments(claim).Should(ContainElement(ContainSubstring(ReasonResized)))
 		Expect(admin.Get(ctx, client.ObjectKeyFromObject(claim), claim)).To(Succeed())
 		Expect(claim.Status.Capacity).To(BeComparableTo(size("2Ti")))
+		Expect(claim.Status.AllocatedResources).To(BeComparableTo(size("2Ti")))
 		Expect(volumeOf(claim).Spec.Capacity).To(BeComparableTo(size("2Ti")))
 
 		put(bucket, pv.Name+"/file")

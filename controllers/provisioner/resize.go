@@ -34,6 +34,7 @@ func (p *provisioner) reconcileSize(ctx context.Context, request reconcile.Reque
 	}
 	before := claim.DeepCopy()
 	claim.Status.Capacity = pv.Spec.Capacity
+	claim.Status.AllocatedResources = corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()}
 	if err := p.client.Status().Patch(ctx, claim, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
