@@ -9,6 +9,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // lastProgress is the key under which the reporter remembers a copy's last event.
@@ -28,10 +29,10 @@ func (p *provisioner) showProgress(job copyJob, from *origin, started time.Time,
 		p.metrics.copyBytes.WithLabelValues(labels...).Set(float64(usage.Bytes))
 	}
 	set("done", tally.Done)
-	text := fmt.Sprintf("%d objects and %s so far", tally.Done.Objects, inUnits(tally.Done.Bytes))
+	text := fmt.Sprintf("%d objects and %s so far", tally.Done.Objects, volume.FormatBytes(tally.Done.Bytes))
 	if total := tally.Total; total != nil {
 		set("total", *total)
-		text = fmt.Sprintf("%d of %d objects, %s of %s", tally.Done.Objects, total.Objects, inUnits(tally.Done.Bytes), inUnits(total.Bytes))
+		text = fmt.Sprintf("%d of %d objects, %s of %s", tally.Done.Objects, total.Objects, volume.FormatBytes(tally.Done.Bytes), volume.FormatBytes(total.Bytes))
 	}
 	key := lastProgress(job.owner.GetUID())
 	cached, known := p.events.recent.Get(key)
@@ -59,15 +60,4 @@ func (j copyJob) failureReason() string {
 func (m *metrics) forgetCopy(volumeName string) {
 	m.copyObjects.DeletePartialMatch(prometheus.Labels{"volume": volumeName})
 	m.copyBytes.DeletePartialMatch(prometheus.Labels{"volume": volumeName})
-}
-
-func inUnits(bytes int64) string {
-	if bytes < 1<<10 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	value, units := float64(bytes)/(1<<10), "KMGTPE"
-	for ; value >= 1<<10; units = units[1:] {
-		value /= 1 << 10
-	}
-	return fmt.Sprintf("%.1f %ciB", value, units[0])
 }

@@ -139,11 +139,12 @@ func parsePeriod(text string) (time.Duration, error) {
 
 // FormatBytes writes a size for people.
 func FormatBytes(size int64) string {
-	if size >= 1<<30 {
-		return fmt.Sprintf("%.1f GiB", float64(size)/(1<<30))
+	if size < 1<<10 {
+		return fmt.Sprintf("%d B", size)
 	}
-	if size < mib {
-		return fmt.Sprintf("%.1f KiB", float64(size)/(1<<10))
+	value, units := float64(size)/(1<<10), "KMGTPE"
+	for ; value >= 1<<10; units = units[1:] {
+		value /= 1 << 10
 	}
-	return fmt.Sprintf("%.1f MiB", float64(size)/mib)
+	return fmt.Sprintf("%.1f %ciB", value, units[0])
 }

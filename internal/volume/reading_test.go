@@ -9,6 +9,16 @@ import (
 	. "github.com/onsi/gomega"
 )
 
+var _ = DescribeTable("A size is written for people", func(size int, text string) {
+	Expect(FormatBytes(int64(size))).To(Equal(text))
+},
+	EntryDescription("%[2]s"),
+	Entry(nil, 1023, "1023 B"),
+	Entry(nil, 1536, "1.5 KiB"),
+	Entry(nil, 48<<20, "48.0 MiB"),
+	Entry(nil, 5<<40, "5.0 TiB"),
+)
+
 var _ = Describe("A volume that is read fast", func() {
 	files := []string{"config.json", "model.safetensors", "a, b.txt", "fp8/1.safetensors", "fp8/x/2.safetensors", "fp8/x/config.json"}
 	DescribeTable("preloads the files that its patterns pick", func(text string, picked ...int) {
