@@ -340,6 +340,7 @@ spec:
           - events
           verbs:
           - create
+          - list
           - patch
         - apiGroups:
           - ""

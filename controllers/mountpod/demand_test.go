@@ -13,6 +13,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/sim"
 )
 
@@ -101,6 +102,20 @@ var _ = Describe("A pod's mounts", func() {
 		k8s.Edit(bad, func() { bad.Spec.MountOptions = nil })
 		Eventually(mountsOf).WithArguments(pod).Should(HaveLen(2))
 		Expect(k8s.Events(pod)).To(HaveLen(2))
+	})
+
+	It("leave out an existing bucket that another namespace's claim named", func() {
+		ofTeam := func(name, team string) {
+			newVolume(name, attribute(volume.AttributeTeam, team), func(pv *corev1.PersistentVolume) {
+				pv.Spec.CSI.NodePublishSecretRef = &corev1.SecretReference{Namespace: team, Name: "keys"}
+			})
+		}
+		ofTeam("theirs", "other")
+		ofTeam("ours", apps)
+		pod := newPod("app", node1, "theirs", "ours")
+
+		expectEvent(pod, names.ReasonInvalidVolume, `volume "theirs"`, "is mounted only there")
+		mountOf(pod, HaveField("Spec.Source.VolumeName", "ours"))
 	})
 
 	It("follow edits to the volume until they are published, and then stay", func() {

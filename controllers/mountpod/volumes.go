@@ -115,6 +115,12 @@ func (p *pass) sourceOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v1a
 		p.warn(pod, v.id.name, problem.From(invalid, names.ReasonInvalidVolume))
 		return nil, nil
 	}
+	// A released volume whose claimRef an admin has cleared goes to the next claim of its class, whoever made that.
+	if parsed.Team != "" && parsed.Team != pod.Namespace {
+		p.warn(pod, v.id.name, problem.New(names.ReasonInvalidVolume, "it was made for an existing bucket of the namespace %q, and is mounted only there", parsed.Team).
+			WithFix(problem.User, "delete the claim, and create it again to get a volume of its own"))
+		return nil, nil
+	}
 	for _, warning := range parsed.Warnings {
 		p.warn(pod, v.id.name, problem.New(names.ReasonVolumeWarning, "%s", warning))
 	}

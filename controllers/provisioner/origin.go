@@ -104,6 +104,10 @@ func (p *provisioner) claimOrigin(ctx context.Context, namespace, name, driverNa
 		return nil, refusal{because("the source claim %q is not a volume of the driver %s", name, driverName).
 			WithFix(problem.User, "create a claim without a data source, and copy the files with a pod that mounts both")}
 	}
+	if class.TeamOf(pv) != "" {
+		return nil, refusal{because("the source claim %q names an existing bucket, which only its team's identity may read, and a copy is made with the provisioner's", name).
+			WithFix(problem.User, "create a claim without a data source, and copy the files with a pod that mounts both")}
+	}
 	kept := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: pv.Name, Annotations: pv.Annotations}, Spec: pv.Spec}
 	delete(kept.Annotations, corev1.LastAppliedConfigAnnotation)
 	return &origin{Kind: kindClaim, Name: name, UID: claim.UID, Size: claim.Spec.Resources.Requests.Storage().Value(), Volume: kept}, nil
@@ -179,7 +183,10 @@ func (p *provisioner) openOrigin(ctx context.Context, from *origin, target *core
 	if readByWriter(from, spec) {
 		source.RoleARN, source.STSEndpoint, source.STSRegion = to.RoleARN, to.STSEndpoint, to.STSRegion
 	}
-	r := &reader{place: place{source.Bucket, source.Prefix}, foreign: unsigned || !ptr.Equal(secret, writer) || store.RoleOf(source) != store.RoleOf(to)}
+	r := &reader{
+		place:   place{bucket: source.Bucket, prefix: source.Prefix},
+		foreign: unsigned || !ptr.Equal(secret, writer) || store.RoleOf(source) != store.RoleOf(to),
+	}
 	source.Anonymous = unsigned
 	if r.objects, err = p.connect(ctx, source, secret, spec); err != nil && r.foreign {
 		return nil, because("%s is mounted with keys of its own, and is copied only as far as they can read, but %v", from, problem.From(err, "").Error()).

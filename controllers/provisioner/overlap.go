@@ -22,11 +22,14 @@ type place struct {
 	bucket string
 	// prefix is empty or ends in a slash.
 	prefix string
+	// team is the namespace whose claim chose the place, or empty if an admin or a class did.
+	team string
 }
 
 // placesOf returns every bucket and prefix that a volume could mean, even if the volume is invalid.
 func placesOf(source *v1alpha1.MountSource) []place {
 	bucketNames, options := volume.WrittenLocations(source)
+	team := source.Attributes[volume.AttributeTeam]
 	var places []place
 	for _, name := range bucketNames {
 		bucket, inName := splitBucketName(name)
@@ -35,12 +38,12 @@ func placesOf(source *v1alpha1.MountSource) []place {
 			prefixes = append(slices.Clip(prefixes), inName)
 		}
 		if len(prefixes) == 0 {
-			places = append(places, place{bucket: bucket})
+			places = append(places, place{bucket: bucket, team: team})
 		}
 		for _, prefix := range prefixes {
 			// Some stores read a key as a path, so that /a//b/ and c/../a/b/ are a/b/.
 			clean := strings.TrimPrefix(path.Clean("/"+prefix)+"/", "/")
-			places = append(places, place{bucket, strings.TrimSuffix(prefix, "/") + "/"}, place{bucket, strings.TrimPrefix(clean, "/")})
+			places = append(places, place{bucket, strings.TrimSuffix(prefix, "/") + "/", team}, place{bucket, strings.TrimPrefix(clean, "/"), team})
 		}
 	}
 	return slices.Compact(places)

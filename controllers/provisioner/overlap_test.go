@@ -73,7 +73,7 @@ var _ = Describe("Another volume", func() {
 			}
 			if parsed, err := volume.Parse(source); err == nil {
 				mountable++
-				Expect(placesOf(&source)).To(ContainElement(place{parsed.Bucket, parsed.Prefix}), "%+v", source)
+				Expect(placesOf(&source)).To(ContainElement(place{bucket: parsed.Bucket, prefix: parsed.Prefix}), "%+v", source)
 			}
 		}
 		Expect(mountable).To(BeNumerically(">", 1000))

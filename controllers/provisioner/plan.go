@@ -76,7 +76,7 @@ func planVolume(claim *corev1.PersistentVolumeClaim, c *class.Class, spec *v1alp
 	if err != nil {
 		return nil, nil, err
 	}
-	if vol.Endpoint != "" {
+	if vol.Endpoint != "" && vol.Team == "" {
 		pv.Annotations[class.AnnotationEndpoint] = vol.Endpoint
 	}
 	return pv, vol.Warnings, nil

@@ -128,6 +128,9 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if pv == nil {
 		return planErr
 	}
+	if class.TeamOf(pv) != "" {
+		return p.bindExisting(ctx, claim, pv, &cluster.Spec)
+	}
 	record, err := p.prepare(ctx, claim, pv, record, &cluster.Spec)
 	if err != nil {
 		return err
@@ -221,6 +224,9 @@ func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeCl
 		if err := checkNamespace(&namespace, name, parsed.Namespaces); err != nil {
 			return nil, err
 		}
+	}
+	if err := checkRequest(claim, parsed); err != nil {
+		return nil, err
 	}
 	pv, warnings, err := planVolume(claim, parsed, &cluster.Spec)
 	if err != nil {

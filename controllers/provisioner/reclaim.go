@@ -200,7 +200,7 @@ func (p *provisioner) checkUnshared(ctx context.Context, findVolume volumeFinder
 	if err := p.checkUncopied(ctx, location); err != nil {
 		return err
 	}
-	wanted := inside(location)
+	wanted := insideFor(ref.Namespace, location)
 	other, err := findVolume(ctx, pv.Name, wanted)
 	if err != nil {
 		return err

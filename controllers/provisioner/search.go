@@ -96,12 +96,16 @@ type search struct {
 	matches func(place) bool
 }
 
-func inside(location class.Location) search {
+// inside and overlapping leave out the places that teams chose. A claim's author can name any, and must not hold up other teams.
+func inside(location class.Location) search { return insideFor("", location) }
+
+// insideFor is inside for one team's storage, which that team's own claims do hold.
+func insideFor(team string, location class.Location) search {
 	steps := stepsTo(location.Prefix)
 	last := steps[len(steps)-1]
 	return search{
 		keys:    []string{keyUnder(location.Bucket, last), keyUnder(anyBucket, last)},
-		matches: func(at place) bool { return at.inside(location) },
+		matches: func(at place) bool { return (at.team == "" || at.team == team) && at.inside(location) },
 	}
 }
 
@@ -110,7 +114,7 @@ func overlapping(location class.Location) search {
 	for _, step := range stepsTo(location.Prefix)[1:] {
 		keys = append(keys, keyAt(location.Bucket, step))
 	}
-	return search{keys: keys, matches: func(at place) bool { return at.overlaps(location) }}
+	return search{keys: keys, matches: func(at place) bool { return at.team == "" && at.overlaps(location) }}
 }
 
 // volumeFinder returns the name of a PersistentVolume, other than except, with a place that matches.

@@ -38,14 +38,14 @@ var _ = Describe("The search for other volumes", func() {
 			for _, bucket := range []string{"shared", "Shared", "other", "team-s3alias", "arn:aws:s3:r:1:accesspoint/team"} {
 				for _, prefix := range prefixes {
 					for _, wanted := range []search{inside(location), overlapping(location)} {
-						if at := (place{bucket, prefix}); wanted.matches(at) {
+						if at := (place{bucket: bucket, prefix: prefix}); wanted.matches(at) {
 							Expect(filed(at, wanted)).To(BeTrue(), "%v for %s", at, location)
 						}
 					}
 				}
 			}
 		}
-		Expect(filed(place{"shared", "team/one/"}, overlapping(class.Location{Bucket: "shared", Prefix: "team/two/"}))).To(BeFalse())
+		Expect(filed(place{bucket: "shared", prefix: "team/one/"}, overlapping(class.Location{Bucket: "shared", Prefix: "team/two/"}))).To(BeFalse())
 	})
 
 	It("reads every page, and shares a list only among those who asked before it began", func(ctx context.Context) {

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -260,6 +261,11 @@ var _ = Describe("A snapshot", Ordered, ContinueOnFailure, func() {
 			pv.Spec.CSI.VolumeAttributes["authenticationSource"] = "pod"
 			s, c = askForSnapshot(claimOn(pv), deleted, nil)
 			expectFailed(s, c, "its pods' identity")
+			pv = staticVolume(bucket, "prefix=x/")
+			pv.Spec.CSI.VolumeAttributes[volume.AttributeTeam] = tenantA
+			pv.Spec.CSI.NodePublishSecretRef = &corev1.SecretReference{Namespace: tenantA, Name: "keys"}
+			s, c = askForSnapshot(claimOn(pv), deleted, nil)
+			expectFailed(s, c, "names an existing bucket")
 			s, c = importAs(tenantA, "s3://"+bucket+"/"+class.LocationOf(volumeOf(source)).Prefix)
 			expectFailed(s, c, "not a handle of this driver")
 			removeSnapshot(s, c)

@@ -71,6 +71,9 @@ func (p *provisioner) open(ctx context.Context, pv *corev1.PersistentVolume, spe
 // connect opens a volume's bucket with a Secret's keys, or as the driver if secret is nil, unless the volume signs nothing.
 // Either identity assumes the volume's role.
 func (p *provisioner) connect(ctx context.Context, vol *volume.Volume, secret *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) (_ *store.Bucket, err error) {
+	if err := checkTeamKeys(vol, secret); err != nil {
+		return nil, err
+	}
 	cfg := store.ConfigOf(vol)
 	cfg.Trust.STSEndpoint = spec.S3.STSEndpoint
 	if vol.Region == "" && vol.OnAWS() {

@@ -39,6 +39,9 @@ func (p *provisioner) reconcileVolume(ctx context.Context, request reconcile.Req
 }
 
 func (p *provisioner) tend(ctx context.Context, pv *corev1.PersistentVolume, cluster *v1alpha1.MountpointCluster) (reconcile.Result, error) {
+	if class.TeamOf(pv) != "" && pv.Spec.CSI.Driver == cluster.Spec.DriverName {
+		return p.dropExisting(ctx, pv)
+	}
 	var adoptErr error
 	if wantsAdoption(pv) && class.Provisioned(pv, cluster.Spec.DriverName) {
 		adoptErr = p.adopt(ctx, pv, &cluster.Spec)

@@ -37,7 +37,7 @@ const (
 
 func (p *provisioner) addTo(ctx context.Context, mgr manager.Manager) error {
 	return errors.Join(addIndexes(ctx, mgr.GetFieldIndexer()), p.watchClaims(mgr, laneEmpty), p.watchClaims(mgr, laneCopies), p.watchContents(mgr),
-		p.watchVolumes(mgr), p.watchSizes(mgr), newUsageCounter(p).watch(mgr))
+		p.watchExisting(mgr), p.watchVolumes(mgr), p.watchSizes(mgr), newUsageCounter(p).watch(mgr))
 }
 
 func queueOptions[request comparable](workers int) controller.TypedOptions[request] {

@@ -9,7 +9,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
@@ -157,14 +159,20 @@ func (p *Plugin) refusal(r *publishRequest) error {
 	if cluster == nil {
 		return nil
 	}
-	if r.source.Inline && !cluster.Spec.InlineVolumes {
+	return r.refusal(&cluster.Spec)
+}
+
+func (r *publishRequest) refusal(spec *v1alpha1.MountpointClusterSpec) error {
+	if r.source.Inline && !spec.InlineVolumes {
 		return errors.New("inline volumes are off; use a claim, or ask an admin to set spec.inlineVolumes in the MountpointCluster")
 	}
 	if r.source.Inline {
 		return nil // The request does not show the Secret's name; the controller's event has the cause.
 	}
 	source := r.source
-	source.Engine, source.S3, source.ReadOnly = cluster.Spec.Engine, cluster.Spec.S3, r.readOnly
+	source.Engine, source.S3, source.ReadOnly = spec.Engine, spec.S3, r.readOnly
+	// Nor does it show which Secret a PersistentVolume names, so take it to be a fitting one.
+	source.SecretRef = &corev1.SecretReference{Namespace: source.Attributes[volume.AttributeTeam]}
 	_, err := volume.Parse(source)
 	return err
 }

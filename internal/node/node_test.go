@@ -18,6 +18,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 func TestNode(t *testing.T) {
@@ -49,6 +50,14 @@ func assigned(name string) v1alpha1.S3Mount {
 }
 
 var _ = Describe("A publish request", func() {
+	It("is not refused for lack of the Secret's name, which the kubelet never sends", func() {
+		spec := &v1alpha1.MountpointClusterSpec{Engine: v1alpha1.EngineMountpoint}
+		r := &publishRequest{source: v1alpha1.MountSource{Attributes: map[string]string{"authenticationSource": "secret", volume.AttributeTeam: "ns"}}}
+		Expect(r.refusal(spec)).To(MatchError(ContainSubstring("bucketName")))
+		r.source.Attributes["bucketName"] = "bucket"
+		Expect(r.refusal(spec)).To(Succeed())
+	})
+
 	DescribeTable("is refused", func(spoil func(*csi.NodePublishVolumeRequest), code codes.Code, text string) {
 		req := kubeletRequest()
 		spoil(req)

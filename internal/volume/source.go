@@ -21,7 +21,7 @@ func SourceOfPV(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpe
 	return v1alpha1.MountSource{
 		VolumeName:   pv.Name,
 		VolumeHandle: csi.VolumeHandle,
-		Provisioned:  pv.Annotations[annotationProvisionedBy] != "",
+		Provisioned:  pv.Annotations[annotationProvisionedBy] != "" && csi.VolumeAttributes[AttributeTeam] == "",
 		Attributes:   maps.Clone(csi.VolumeAttributes),
 		MountOptions: slices.Clone(pv.Spec.MountOptions),
 		ReadOnly:     csi.ReadOnly || readOnlyMode,

@@ -53,6 +53,9 @@ type Volume struct {
 	// ScopeCredentials is true when the mount pod's keys are to reach only this volume.
 	ScopeCredentials bool
 
+	// Team is the namespace whose claim named the bucket, or empty if an admin did. Only its identity may reach the bucket.
+	Team string
+
 	Access Access
 	// Quiet keeps the engine's log out of the mount pod's.
 	Quiet bool
@@ -78,7 +81,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
 		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine,
 		p.preload, p.readAhead, p.keepMounted,
-		p.lease,
+		p.lease, p.team,
 	} {
 		if err := step(); err != nil {
 			// A step's error gives the cause, a semicolon and the fix.

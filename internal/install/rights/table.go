@@ -89,6 +89,8 @@ func controllerRights() []Right {
 			Reason: "Report on pods, claims, volumes and nodes."},
 		{Scope: Cluster, Group: events, Resources: "events", Verbs: "create patch",
 			Reason: "The same, through the newer API."},
+		{Scope: Cluster, Group: core, Resources: "events", Verbs: "list",
+			Reason: "Tell a claim on an existing bucket that the kubelet cannot find its Secret."},
 		{Scope: Cluster, Group: admission, Resources: "validatingwebhookconfigurations", Names: names.Webhook, Verbs: "get",
 			Reason: "Serve a certificate that the API server already trusts."},
 		{Scope: Cluster, Group: core, Resources: "secrets", Verbs: "get", Only: SecretsInAnyNamespace,

@@ -40,6 +40,8 @@ type Class struct {
 	Bucket string
 	// Namespaces selects the namespaces whose claims may use the class. It is empty if all may.
 	Namespaces labels.Selector
+	// ExistingBuckets is true if each claim names storage that exists.
+	ExistingBuckets bool
 
 	source     *storagev1.StorageClass
 	template   string
@@ -51,7 +53,7 @@ type Class struct {
 func Parse(source *storagev1.StorageClass) (*Class, error) {
 	c := &Class{source: source, attributes: map[string]string{}}
 	rest := maps.Clone(source.Parameters)
-	for _, parse := range []func(parameters) error{c.parseNaming, c.parseNamespaces, c.parseSecrets, c.parseAttributes} {
+	for _, parse := range []func(parameters) error{c.parseExisting, c.parseNaming, c.parseNamespaces, c.parseSecrets, c.parseAttributes} {
 		if err := parse(rest); err != nil {
 			return nil, err
 		}
@@ -135,13 +137,15 @@ func (c *Class) parseNamespaces(p parameters) (err error) {
 
 func (c *Class) parseAttributes(p parameters) error {
 	p.take(reservedPrefix + "fstype") // Charts set it by habit, and it means nothing for a bucket.
-	own := []string{ParameterBucket, ParameterPrefixTemplate, ParameterBucketTemplate, ParameterNamespaceSelector}
+	own := []string{ParameterBucket, ParameterPrefixTemplate, ParameterBucketTemplate, ParameterNamespaceSelector, ParameterExistingBuckets}
 	for _, key := range slices.Sorted(maps.Keys(p)) {
 		// Taken for an attribute, a misspelt parameter would silently put data elsewhere or lift a limit.
 		meant := volume.Nearest(key, slices.Concat(own, volume.AttributeNames()))
 		switch {
 		case strings.EqualFold(key, volume.AttributeBucketName):
 			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterBucket)
+		case key == volume.AttributeTeam:
+			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterExistingBuckets)
 		case slices.Contains(own, meant):
 			return fmt.Errorf("the parameter %q is unknown; write %q", key, meant)
 		case key == optionPrefix:
@@ -163,6 +167,7 @@ func isPrefixOption(option string) bool {
 func sampleClaim() *corev1.PersistentVolumeClaim {
 	claim := &corev1.PersistentVolumeClaim{}
 	claim.Namespace, claim.Name, claim.UID = "ns1", "pvc", sampleUID
+	claim.Annotations = map[string]string{AnnotationClaimBucket: "s3://sample/sample/"}
 	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 	return claim
 }

@@ -64,6 +64,10 @@ func checkPrefix(prefix string) error {
 	if len(prefix) > maxPrefixLength {
 		return fmt.Errorf("a prefix has at most %d bytes; shorten the template or the claim's name", maxPrefixLength)
 	}
+	return checkPrefixParts(prefix)
+}
+
+func checkPrefixParts(prefix string) error {
 	for part := range strings.SplitSeq(prefix, "/") {
 		switch {
 		case part == "":
@@ -86,11 +90,19 @@ func checkBucketName(name string) error {
 	if _, err := netip.ParseAddr(name); err == nil || len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return errors.New("a bucket's name has only lower-case letters, digits, dots and hyphens, starts and ends with a letter or digit, and is no IP address; change the template or the claim's name")
 	}
-	// S3 clients send requests for these to other hosts, and a claim's author can choose the ending.
-	for _, suffix := range []string{"-s3alias", "--ol-s3", "--op-s3", ".mrap", "--x-s3", "--xa-s3", "--table-s3"} {
-		if strings.HasSuffix(name, suffix) {
-			return fmt.Errorf("S3 reserves names that end in %q; change the template or the claim's name", suffix)
-		}
+	if suffix := reservedSuffix(name); suffix != "" {
+		return fmt.Errorf("S3 reserves names that end in %q; change the template or the claim's name", suffix)
 	}
 	return nil
+}
+
+// reservedSuffix returns the ending, if any, for which S3 clients send a bucket's requests to another host.
+// A claim's author can choose the ending.
+func reservedSuffix(name string) string {
+	for _, suffix := range []string{"-s3alias", "--ol-s3", "--op-s3", ".mrap", "--x-s3", "--xa-s3", "--table-s3"} {
+		if strings.HasSuffix(name, suffix) {
+			return suffix
+		}
+	}
+	return ""
 }

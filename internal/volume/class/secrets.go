@@ -62,6 +62,9 @@ func (c *Class) parseSecrets(p parameters) error {
 			}
 		}
 	}
+	if c.ExistingBuckets {
+		delete(c.secrets, secretProvisioner) // Nothing is made or deleted.
+	}
 	return nil
 }
 

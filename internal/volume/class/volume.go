@@ -41,20 +41,12 @@ func VolumeName(claim types.UID) string { return "pvc-" + string(claim) }
 
 // Volume returns the PersistentVolume for a claim, pre-bound to it.
 func (c *Class) Volume(claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
-	location, err := c.locate(claim)
-	if err != nil {
-		return nil, err
-	}
 	secrets, err := c.secretsFor(claim)
 	if err != nil {
 		return nil, err
 	}
 	pv := &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:        VolumeName(claim.UID),
-			Labels:      names.ComponentController.Labels(),
-			Annotations: annotationsOf(c.source.Provisioner, location, secrets[secretProvisioner]),
-		},
+		ObjectMeta: metav1.ObjectMeta{Name: VolumeName(claim.UID), Labels: names.ComponentController.Labels()},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:    corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
 			AccessModes: slices.Clone(claim.Spec.AccessModes),
@@ -63,16 +55,36 @@ func (c *Class) Volume(claim *corev1.PersistentVolumeClaim) (*corev1.PersistentV
 			},
 			PersistentVolumeReclaimPolicy: ptr.Deref(c.source.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 			StorageClassName:              c.source.Name,
-			MountOptions:                  c.mountOptions(location),
+			MountOptions:                  c.mountOptions(),
 			VolumeMode:                    ptr.To(corev1.PersistentVolumeFilesystem),
 			NodeAffinity:                  nodeAffinity(c.source.AllowedTopologies),
 		},
 	}
-	pv.Spec.CSI = c.csiSource(pv.Name, location, secrets)
+	pv.Spec.CSI = c.csiSource(pv.Name, secrets)
+	if c.ExistingBuckets {
+		err = c.pointAtExisting(pv, claim)
+	} else {
+		err = c.pointAtNew(pv, claim, secrets[secretProvisioner])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return pv, nil
+}
+
+// pointAtNew completes a volume whose storage is made, and later deleted, with the given Secret.
+func (c *Class) pointAtNew(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim, secret *corev1.SecretReference) error {
+	location, err := c.locate(claim)
+	if err != nil {
+		return err
+	}
+	pv.Annotations = annotationsOf(c.source.Provisioner, location, secret)
+	pv.Spec.CSI.VolumeAttributes[volume.AttributeBucketName] = location.Bucket
+	pv.Spec.MountOptions = append(pv.Spec.MountOptions, optionPrefix+"="+location.MountPrefix())
 	if pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 		pv.Finalizers = []string{Finalizer}
 	}
-	return pv, nil
+	return nil
 }
 
 func annotationsOf(driverName string, location Location, secret *corev1.SecretReference) map[string]string {
@@ -86,21 +98,18 @@ func annotationsOf(driverName string, location Location, secret *corev1.SecretRe
 	return annotations
 }
 
-func (c *Class) mountOptions(location Location) []string {
-	options := slices.Clone(c.source.MountOptions)
-	if len(options) == 0 {
-		options = volume.MissingDefaults(v1alpha1.MountSource{Attributes: c.attributes})
+func (c *Class) mountOptions() []string {
+	if len(c.source.MountOptions) == 0 {
+		return volume.MissingDefaults(v1alpha1.MountSource{Attributes: c.attributes})
 	}
-	return append(options, optionPrefix+"="+location.MountPrefix())
+	return slices.Clone(c.source.MountOptions)
 }
 
-func (c *Class) csiSource(handle string, location Location, secrets map[secretKind]*corev1.SecretReference) *corev1.CSIPersistentVolumeSource {
-	attributes := maps.Clone(c.attributes)
-	attributes[volume.AttributeBucketName] = location.Bucket
+func (c *Class) csiSource(handle string, secrets map[secretKind]*corev1.SecretReference) *corev1.CSIPersistentVolumeSource {
 	return &corev1.CSIPersistentVolumeSource{
 		Driver:                     c.source.Provisioner,
 		VolumeHandle:               handle,
-		VolumeAttributes:           attributes,
+		VolumeAttributes:           maps.Clone(c.attributes),
 		NodePublishSecretRef:       secrets[secretNodePublish],
 		NodeStageSecretRef:         secrets[secretNodeStage],
 		NodeExpandSecretRef:        secrets[secretNodeExpand],
@@ -125,9 +134,9 @@ func nodeAffinity(topologies []corev1.TopologySelectorTerm) *corev1.VolumeNodeAf
 	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: terms}}
 }
 
-// Provisioned reports whether a PersistentVolume says that this driver's provisioner made it.
+// Provisioned reports whether a PersistentVolume says that this driver's provisioner made it and its storage.
 func Provisioned(pv *corev1.PersistentVolume, driverName string) bool {
-	return pv.Spec.CSI != nil && pv.Spec.CSI.Driver == driverName && pv.Annotations[AnnotationProvisionedBy] == driverName
+	return pv.Spec.CSI != nil && pv.Spec.CSI.Driver == driverName && pv.Annotations[AnnotationProvisionedBy] == driverName && TeamOf(pv) == ""
 }
 
 // LocationOf returns the storage that a provisioned PersistentVolume says was made for it.
