@@ -13,11 +13,11 @@ import (
 )
 
 var _ = Describe("For OpenShift", func() {
-	It("every namespace in a manifest allows every node", func() {
+	It("every namespace for the driver allows every node", func() {
 		var selectors []map[string]string
 		for _, file := range append(filesUnder("examples", ".yaml"), filesUnder("config/manager", ".yaml")...) {
 			for _, document := range documents(file) {
-				if object := decode[metav1.PartialObjectMetadata](document); object.Kind == "Namespace" {
+				if object := decode[metav1.PartialObjectMetadata](document); object.Kind == "Namespace" && object.Labels["example.com/team"] == "" {
 					selectors = append(selectors, object.Annotations)
 				}
 			}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
+	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
+	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
+)
+
+// applyTeamsExample applies a manifest of docs/teams.md in a namespace, or as it is for "", with each old text replaced by the new.
+func applyTeamsExample(name, namespace string, oldAndNew ...string) {
+	GinkgoHelper()
+	manifests, err := os.ReadFile(testenv.RepoPath("examples", "teams", name))
+	Expect(err).NotTo(HaveOccurred())
+	f.Apply(strings.NewReplacer(oldAndNew...).Replace(string(manifests)), "--namespace="+namespace)
+}
+
+// setUpTeams does the admin's part of the guide, and returns the teams' namespaces.
+func setUpTeams(bucket string) (a, b string) {
+	GinkgoHelper()
+	a, b = f.Namespace, f.NewNamespace()
+	applyTeamsExample("classes.yaml", "", "my-teams", bucket)
+	applyTeamsExample("teams.yaml", "", "team-a", a, "team-b", b)
+	for _, team := range []string{a, b} {
+		quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: team, Name: "s3"}}
+		Eventually(func() bool { return f.Refresh(quota) == nil && len(quota.Status.Used) == len(quota.Spec.Hard) }).Should(BeTrue())
+	}
+	return a, b
+}
+
+func claimIn(namespace, name string) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+}
+
+var _ = Describe("The guide in docs/teams.md", func() {
+	It("gives two teams volumes in one bucket, within their quotas", framework.Long, func(ctx SpecContext) {
+		store := f.S3
+		bucket := store.NewBucket()
+		a, b := setUpTeams(bucket)
+		for _, team := range []string{a, b} {
+			applyTeamsExample("workload.yaml", team)
+		}
+		for _, team := range []string{a, b} {
+			pv := provisionedVolume(claimIn(team, "data"))
+			Eventually(store.Get).WithArguments(bucket, team+"/"+pv.Name+"/hello").Should(BeEquivalentTo("hello\n"))
+		}
+
+		By("asking for more than the quota")
+		more := dynamicClaim("more", "s3-teams", corev1.ReadWriteMany)
+		more.Namespace, more.Spec.Resources.Requests[corev1.ResourceStorage] = b, resource.MustParse("10Gi")
+		Expect(f.Client.Create(ctx, more)).To(MatchError(ContainSubstring("exceeded quota")))
+		more.Namespace = a
+		f.Create(more)
+		f.WaitBound(more)
+	})
+
+	It("lets a team mount its own bucket with its own keys, tells it of mistakes, and deletes nothing", func() {
+		shared, own := f.S3.NewBucket(), f.S3.NewBucket()
+		const prefix = "reports 1,uid=7/"
+		f.S3.Put(own, prefix+"old", []byte("old\n"))
+		a, b := setUpTeams(shared)
+		keys := framework.Keys{ID: "key-of-" + a, Secret: "secret-of-" + a}
+		f.SetS3User(a, own, keys)
+		f.Create(f.KeySecret(a, "s3-keys", keys.ID, keys.Secret))
+		for _, team := range []string{a, b} {
+			applyTeamsExample("existing.yaml", team, "my-archive", own, "reports/", strings.TrimSuffix(prefix, "/"))
+		}
+		// The driver's keys could mount this one.
+		applyTeamsExample("existing.yaml", a, "my-archive", shared, "name: archive", "name: shared")
+		archive, denied, keyless := claimIn(a, "archive"), claimIn(a, "shared"), claimIn(b, "archive")
+		pv := provisionedVolume(archive)
+		f.WaitBound(denied)
+		f.WaitBound(keyless)
+		writer := f.CreatePod("writer", framework.Shell("cp /data/old /data/new"), framework.MountClaim(archive.Name), framework.NonRoot(), framework.Once())
+		f.CreatePod("denied", framework.Shell(provisioningIdle), framework.MountClaim(denied.Name))
+		f.CreatePod("keyless", framework.Shell(provisioningIdle), framework.MountClaim(keyless.Name), framework.InNamespace(b))
+		f.WaitSucceeded(writer)
+		Eventually(f.EventText).WithArguments(denied).Should(MatchRegexp("MountFailed: .*AccessDenied"))
+		Eventually(f.EventText).WithArguments(keyless).Should(MatchRegexp("SecretMissing: .*create the Secret " + b + "/s3-keys"))
+
+		Expect(pv.Spec.PersistentVolumeReclaimPolicy).To(Equal(corev1.PersistentVolumeReclaimDelete))
+		Expect(pv.Finalizers).NotTo(ContainElement(class.Finalizer))
+		f.Delete(writer, archive)
+		Eventually(f.Gone).WithArguments(pv).Should(BeTrue())
+		Expect(f.S3.Get(own, prefix+"old")).To(BeEquivalentTo("old\n"))
+		Expect(f.S3.Get(own, prefix+"new")).To(BeEquivalentTo("old\n"))
+	})
+})
