@@ -9,6 +9,8 @@ parameters:
   bucket: my-teams
   prefixTemplate: ${pvc.namespace}/${pv.name}
   namespaceSelector: example.com/team
+  enforceSize: "true"
+  scopeCredentials: "true"
 ---
 # Each claim names a bucket that its team has already, and is mounted with that team's Secret s3-keys.
 apiVersion: storage.k8s.io/v1

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
@@ -27,6 +29,9 @@ func applyTeamsExample(name, namespace string, oldAndNew ...string) {
 func setUpTeams(bucket string) (a, b string) {
 	GinkgoHelper()
 	a, b = f.Namespace, f.NewNamespace()
+	if volume.Traits(framework.Engine()).QueuesWrites {
+		bucket += "\n  engine: s3fs"
+	}
 	applyTeamsExample("classes.yaml", "", "my-teams", bucket)
 	applyTeamsExample("teams.yaml", "", "team-a", a, "team-b", b)
 	for _, team := range []string{a, b} {
@@ -42,7 +47,12 @@ func claimIn(namespace, name string) *corev1.PersistentVolumeClaim {
 
 var _ = Describe("The guide in docs/teams.md", func() {
 	It("gives two teams volumes in one bucket, within their quotas", framework.Long, func(ctx SpecContext) {
-		store := f.S3
+		store := testenv.StartMinIO() // It has STS.
+		f.Create(f.KeySecret(framework.OperatorNamespace, "minio", store.AccessKey, store.SecretKey))
+		endpoint := f.StartProxyTo(store.Endpoint).URL
+		f.UpdateCluster(func(spec *v1alpha1.MountpointClusterSpec) {
+			spec.S3.Endpoint, spec.S3.CredentialsSecret = endpoint, "minio"
+		})
 		bucket := store.NewBucket()
 		a, b := setUpTeams(bucket)
 		for _, team := range []string{a, b} {
@@ -52,14 +62,26 @@ var _ = Describe("The guide in docs/teams.md", func() {
 			pv := provisionedVolume(claimIn(team, "data"))
 			Eventually(store.Get).WithArguments(bucket, team+"/"+pv.Name+"/hello").Should(BeEquivalentTo("hello\n"))
 		}
+		Eventually(f.Mounts).Should(HaveEach(HaveField("Status.Identity", ContainSubstring("scoped to the volume"))))
 
 		By("asking for more than the quota")
 		more := dynamicClaim("more", "s3-teams", corev1.ReadWriteMany)
 		more.Namespace, more.Spec.Resources.Requests[corev1.ResourceStorage] = b, resource.MustParse("10Gi")
 		Expect(f.Client.Create(ctx, more)).To(MatchError(ContainSubstring("exceeded quota")))
-		more.Namespace = a
+
+		By("writing more than a claim's size")
+		more.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("1Mi")
 		f.Create(more)
-		f.WaitBound(more)
+		filler := f.StartPod("filler", framework.Shell(provisioningIdle), framework.MountClaim(more.Name), framework.InNamespace(b))
+		f.Sh(filler, "dd if=/dev/zero of=/data/large bs=1M count=2 conv=fsync")
+		Eventually(f.Sh).WithArguments(filler, "echo text | dd of=/data/small conv=fsync 2>/dev/null || echo refused").Should(ContainSubstring("refused"))
+		f.WaitForEvent(more, "VolumeFull")
+
+		By("deleting the claims, while MinIO still runs")
+		for _, team := range []string{a, b} {
+			f.Kubectl("delete", "pods,pvc", "--all", "-n", team)
+		}
+		Eventually(store.List).WithArguments(bucket, "").Should(BeEmpty())
 	})
 
 	It("lets a team mount its own bucket with its own keys, tells it of mistakes, and deletes nothing", func() {
