@@ -36,6 +36,8 @@ type EngineTraits struct {
 	// the engine. Such an engine honours preload, and gets a long read-ahead when it has a cache.
 	CachesBlocks bool
 
+	// readAhead is the kernel's default for the engine, or 0 to leave that as it is.
+	readAhead int64
 	// honours lists the mount options that the engine translates, each as a name or as name=value.
 	// It is nil for the engine whose own options they are.
 	honours []string
@@ -52,7 +54,7 @@ type EngineTraits struct {
 // engines has the default first.
 var engines = []EngineTraits{
 	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, CachesBlocks: true, refusesRoot: true, asksStoreToRename: true},
-	{Name: v1alpha1.EngineS3FS, Program: "s3fs", KeepsFilesOnDisk: true, HoldsNoKeys: true, StoresDirectories: true, MountsBlindly: true, honours: s3fsOptions, check: checkS3FS},
+	{Name: v1alpha1.EngineS3FS, Program: "s3fs", KeepsFilesOnDisk: true, HoldsNoKeys: true, StoresDirectories: true, MountsBlindly: true, readAhead: mib, honours: s3fsOptions, check: checkS3FS},
 	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, ignoresChmod: true, honours: rcloneOptions, check: checkTranslated},
 }
 

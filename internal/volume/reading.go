@@ -96,6 +96,7 @@ func (p *parser) readAhead() error {
 	case size == nil && cached:
 		v.Reading.ReadAhead = cachedReadAhead
 	case size == nil:
+		v.Reading.ReadAhead = engine.readAhead
 	case size.CmpInt64(minReadAhead) < 0 || size.CmpInt64(maxReadAhead) > 0:
 		return fmt.Errorf("attribute %q is %q; give a size from 4Ki to 256Mi, such as 128Ki for the kernel's own", AttributeReadAhead, p.attributes[AttributeReadAhead])
 	default:

@@ -61,7 +61,7 @@ var _ = Describe("A volume that is read fast", func() {
 		Entry(nil, "@cache=emptyDir|@preload=**", 64*mib),
 		Entry(nil, "@cache=emptyDir|@readAhead=128Ki", 128<<10),
 		Entry(nil, "@cache=emptyDir|@engine=rclone|ro", 0),
-		Entry(nil, "@cache=emptyDir|@engine=s3fs|ro", 0),
+		Entry(nil, "@cache=emptyDir|@engine=s3fs|ro", mib),
 		Entry(nil, "@engine=s3fs|ro|@readAhead=4Mi", 4*mib),
 		Entry(nil, "@engine=rclone|ro|@readAhead=4Mi", 4*mib),
 	)

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bufio"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 )
 
 // Endpoint is an S3 server on loopback, in front of a Signer.
@@ -56,13 +58,28 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() { _ = response.Body.Close() }()
 	maps.Copy(w.Header(), response.Header)
 	w.WriteHeader(response.StatusCode)
-	buffer, _ := buffers.Get().(*[copySize]byte)
-	defer buffers.Put(buffer)
-	// The wrapper hides the writer's ReadFrom, which would use a small buffer.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{w}, response.Body, buffer[:]); err != nil {
+	if response.ContentLength > copySize {
+		_ = http.NewResponseController(w).Flush() // The next write fails too.
+	}
+	if err := copyInBlocks(w, response.Body); err != nil {
 		panic(http.ErrAbortHandler) // The engine must not take a cut answer for a whole one.
 	}
 }
+
+// copyInBlocks writes only full buffers until the end. The engine puts each piece into a file as it
+// arrives, which takes less CPU when the pieces are whole pages, and apart from the header.
+func copyInBlocks(to io.Writer, from io.Reader) error {
+	blocks, _ := blockWriters.Get().(*bufio.Writer)
+	defer blockWriters.Put(blocks)
+	// The wrapper hides the writer's ReadFrom, which would use a small buffer.
+	blocks.Reset(struct{ io.Writer }{to})
+	if _, err := blocks.ReadFrom(from); err != nil {
+		return err
+	}
+	return blocks.Flush()
+}
+
+var blockWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, copySize) }}
 
 func (e *Endpoint) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() == nil {

@@ -65,16 +65,15 @@ func (s *s3fs) Command() (args, env []string, err error) {
 	}
 	// No program sets an access time that is centuries away.
 	spoiled := 1<<33 + rand.Uint64N(1<<29)
-	endpoint, err := guard.Listen(objects.New(objects.Config{
-		Volume: v, Store: s.Signer, Attempts: attempts(v), TTL: metadataTTL(v), Spoiled: spoiled, Refused: s.refused,
-	}), s.Unreachable)
+	store := objects.New(objects.Config{Volume: v, Store: s.Signer, Attempts: attempts(v), TTL: metadataTTL(v), Spoiled: spoiled, Refused: s.refused})
+	endpoint, err := guard.Listen(store, s.Unreachable)
 	if err != nil {
 		return nil, nil, err
 	}
 	s.AtExit(func() { _ = endpoint.Close() })
 	between, socket, err := relay.Start(relay.Config{
 		GID: v.Access.GID, MaxSize: maxParts * part, Prefetch: parallel * part, Room: s.space.room, Spoiled: spoiled,
-		Ready: s.MarkReady, Tell: s.explain, Limit: s.Limit,
+		Creating: store.Creating, Ready: s.MarkReady, Tell: s.explain, Limit: s.Limit,
 	}, s.Fuse)
 	if err != nil {
 		return nil, nil, err

@@ -37,17 +37,22 @@ func (o *Objects) lookUp(ctx context.Context, key string) *http.Response {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var header http.Header
-	var err error
-	switch {
-	case o.isRoot(key):
-		header, err = o.lookUpRoot(ctx)
-	case strings.HasSuffix(key, "/"):
-		header, err = o.lookUpDirectory(ctx, key)
-	default:
-		header, err = o.lookUpFile(ctx, key)
-	}
+	err := o.creates.lookUp(key, func() (err error) {
+		switch {
+		case o.isRoot(key):
+			header, err = o.lookUpRoot(ctx)
+		case strings.HasSuffix(key, "/"):
+			header, err = o.lookUpDirectory(ctx, key)
+		default:
+			header, err = o.lookUpFile(ctx, key)
+		}
+		return err
+	})
 	switch {
 	case errors.Is(err, errAbsent):
+		if strings.HasSuffix(key, "/") {
+			o.noteAbsent(key)
+		}
 		return answer(http.StatusNotFound, nil, "")
 	case err != nil:
 		o.lookUpFailed.Store(new(time.Now()))
@@ -89,11 +94,14 @@ func (o *Objects) lookUpDirectory(ctx context.Context, key string) (http.Header,
 			return nil, errRefused
 		}
 	}
+	return nil, errAbsent
+}
+
+func (o *Objects) noteAbsent(dir string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	maps.DeleteFunc(o.absent, func(_ string, at time.Time) bool { return time.Since(at) > absentFor })
-	o.absent[key] = time.Now()
-	return nil, errAbsent
+	o.absent[dir] = time.Now()
 }
 
 // knownAbsent spares the store the listing with which s3fs follows up on a missing directory.

@@ -42,6 +42,7 @@ type Objects struct {
 	started time.Time
 	// lookUpFailed is when one last did.
 	lookUpFailed atomic.Pointer[time.Time]
+	creates      creates
 
 	mu   sync.Mutex
 	root rootDirectory
@@ -51,7 +52,10 @@ type Objects struct {
 
 // New sends nothing yet.
 func New(config Config) *Objects {
-	return &Objects{config: config, spoiled: strconv.FormatUint(config.Spoiled, 10), started: time.Now(), absent: map[string]time.Time{}}
+	return &Objects{
+		config: config, spoiled: strconv.FormatUint(config.Spoiled, 10), started: time.Now(), absent: map[string]time.Time{},
+		creates: creates{underWay: map[string]int{}, missing: map[string]*time.Time{}},
+	}
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -75,6 +79,9 @@ func (o *Objects) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // send passes a request on, and tells of a refusal.
 func (o *Objects) send(r *http.Request, key string) (*http.Response, error) {
+	if r.Method != http.MethodGet {
+		defer o.creates.written(key)
+	}
 	response, err := o.config.Store.RoundTrip(r)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,8 @@ type file struct {
 	// The relay's lock guards these. References are handles, and requests that are not answered yet.
 	references, reads int
 	last              chan struct{}
+	// fetching is the file's share of the relay's, for as long as it has reads.
+	fetching uint64
 
 	// Reads see these without taking a turn.
 	size atomic.Uint64
@@ -27,6 +29,10 @@ type file struct {
 	// The request whose turn it is owns these.
 	handles int
 	writers []uint64
+	// created is true if s3fs has made the file since it was last closed. It stores it even through a handle that only reads.
+	created bool
+	// synced is true if an fsync has stored everything, and the file has not been opened or changed since.
+	synced bool
 	// next is where the last write ended, and jumps counts those that began elsewhere.
 	next, jumps uint64
 	// changed is true if no flush has followed the last change.
@@ -89,12 +95,13 @@ func (r *Relay) addHandle(f *file, handle uint64, writes bool) {
 }
 
 func (r *Relay) create(q request) {
-	writes := q.opensToWrite()
+	writes, done := q.opensToWrite(), r.config.Creating(q.newName())
 	r.send(q, func(answer reply) {
+		done()
 		if answer.errno() == 0 {
 			node, handle := answer.created()
 			r.takeTurn(node, func(f *file) {
-				f.admitted = true
+				f.admitted, f.created = true, true
 				r.addHandle(f, handle, writes)
 			})
 		}
@@ -103,6 +110,7 @@ func (r *Relay) create(q request) {
 }
 
 func (r *Relay) open(f *file, q request) reply {
+	f.synced = false
 	if errno := f.failed(); errno != 0 {
 		return newReply(q.unique(), errno)
 	}
@@ -130,16 +138,16 @@ func (r *Relay) open(f *file, q request) reply {
 func (r *Relay) read(q request) {
 	r.mu.Lock()
 	f := r.hold(q.node())
-	var reserved uint64
 	if f.reads++; f.reads == 1 {
-		reserved = min(f.size.Load(), r.config.Prefetch)
-		r.fetching += reserved
+		f.fetching = min(f.size.Load(), r.config.Prefetch)
+		r.fetching += f.fetching
 	}
 	r.mu.Unlock()
 	finish := func(answer reply) {
 		r.mu.Lock()
-		f.reads--
-		r.fetching -= reserved
+		if f.reads--; f.reads == 0 {
+			r.fetching -= f.fetching
+		}
 		r.mu.Unlock()
 		r.refer(f, -1)
 		r.answer(answer)
@@ -155,6 +163,7 @@ func (r *Relay) read(q request) {
 }
 
 func (r *Relay) write(f *file, q request) reply {
+	f.synced = false
 	if q.appends() {
 		q.setOffset(f.size.Load())
 	}
@@ -211,18 +220,24 @@ var troubles = map[unix.Errno]Trouble{unix.ENOSPC: NoSpace, unix.EFBIG: TooLarge
 
 // flush is for a close or an fsync.
 func (r *Relay) flush(f *file, q request) reply {
-	if !slices.Contains(f.writers, q.handle()) {
-		if q.opcode() == opFsync && f.changed && len(f.writers) > 0 {
-			// s3fs would ignore an fsync through a descriptor that only reads.
-			return newReply(q.unique(), r.store(f, f.writers[0]))
-		}
+	writes, closes := slices.Contains(f.writers, q.handle()), q.opcode() == opFlush
+	switch {
+	case closes && (writes && f.synced || !writes && !f.created):
+		// There is nothing to store, but s3fs would look the file up and then forget its attributes.
+		return newReply(q.unique(), 0)
+	case !writes && !closes && f.changed && len(f.writers) > 0:
+		// s3fs would ignore an fsync through a descriptor that only reads.
+		return newReply(q.unique(), r.store(f, f.writers[0]))
+	case !writes:
 		return r.call(q)
 	}
 	if errno := r.mayStore(f); errno != 0 {
 		return newReply(q.unique(), errno)
 	}
 	defer r.settle(f)
-	return r.call(q)
+	answer := r.call(q)
+	f.synced = !closes && !q.syncsOnlyData() && answer.errno() == 0
+	return answer
 }
 
 // mayStore comes before each flush, whose caller hears of any failure.
@@ -261,13 +276,15 @@ func (r *Relay) closeHandle(f *file, handle uint64) {
 	f.writers = slices.DeleteFunc(f.writers, func(writer uint64) bool { return writer == handle })
 	if f.handles--; f.handles == 0 {
 		r.settle(f)
-		f.next, f.jumps, f.changed, f.admitted = 0, 0, false, false
+		f.next, f.jumps = 0, 0
+		f.changed, f.admitted, f.created, f.synced = false, false, false, false
 		f.failure.Store(0)
 	}
 	r.refer(f, -1)
 }
 
 func (r *Relay) setattr(f *file, q request) reply {
+	f.synced = false
 	size, resizes := q.newSize()
 	switch {
 	case f.failed() != 0:

@@ -1,6 +1,6 @@
 // Package relay passes FUSE messages between the kernel and s3fs, and corrects the few that s3fs would get wrong.
 //
-// It is no file system: it knows no names and holds no data. It exists because on its own, s3fs 1.95
+// It is no file system: it knows no paths and holds no data. It exists because on its own, s3fs 1.95
 //
 //   - empties an object as soon as a program opens it to overwrite it,
 //   - reports success for a truncation that it drops,
@@ -50,6 +50,8 @@ type Config struct {
 	Spoiled uint64
 	// Limit is nil without enforceSize.
 	Limit *sizelimit.Limit
+	// Creating is called with the name of a new file, and its result once the engine has answered.
+	Creating func(name string) (done func())
 	// Ready is called once the engine has answered the kernel's greeting.
 	Ready func()
 	Tell  func(Trouble)
@@ -58,7 +60,7 @@ type Config struct {
 // Relay is a running relay.
 type Relay struct {
 	config         Config
-	kernel, engine *os.File
+	kernel, engine port
 	closed         chan struct{}
 	// Close ends the FUSE connection, unless another process holds its descriptor.
 	Close   func()
@@ -83,12 +85,15 @@ func Start(config Config, fuse *os.File) (*Relay, *os.File, error) {
 		return nil, nil, err
 	}
 	kernel, err := unix.FcntlInt(fuse.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	err = errors.Join(err, unix.SetNonblock(kernel, true), unix.SetNonblock(pair[0], true))
+	if err != nil {
+		return nil, nil, errors.Join(err, unix.Close(pair[0]), unix.Close(pair[1]))
+	}
+	err = errors.Join(unix.SetNonblock(kernel, true), unix.SetNonblock(pair[0], true))
 	for _, socket := range pair {
 		err = errors.Join(err, unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUF, 4*maxMessage))
 	}
 	r := &Relay{
-		config: config, kernel: os.NewFile(uintptr(kernel), "fuse"), engine: os.NewFile(uintptr(pair[0]), "engine"), closed: make(chan struct{}),
+		config: config, kernel: newPort(kernel, "fuse"), engine: newPort(pair[0], "engine"), closed: make(chan struct{}),
 		awaited: map[uint64]func(reply){}, files: map[uint64]*file{}, released: done(),
 	}
 	r.buffers.New = func() any { return new([maxMessage]byte) }
@@ -116,7 +121,7 @@ func (r *Relay) readRequests() {
 	defer r.Close()
 	buffer, _ := r.buffers.Get().(*[maxMessage]byte)
 	for {
-		n, err := r.kernel.Read(buffer[:])
+		n, err := r.kernel.read(buffer[:])
 		if err != nil {
 			return
 		}
@@ -138,7 +143,7 @@ func (r *Relay) readRequests() {
 func (r *Relay) readReplies() {
 	defer r.Close()
 	for buffer := make([]byte, maxMessage); ; {
-		n, err := r.engine.Read(buffer)
+		n, err := r.engine.read(buffer)
 		if err != nil {
 			return
 		}
@@ -234,7 +239,7 @@ func (r *Relay) send(q request, take func(reply)) {
 		r.awaited[q.unique()] = take
 		r.mu.Unlock()
 	}
-	if _, err := r.engine.Write(q); err != nil {
+	if err := r.engine.write(q); err != nil {
 		r.Close()
 	}
 }
@@ -257,4 +262,4 @@ func (r *Relay) ask(op opcode, node uint64, arguments ...uint64) reply {
 }
 
 // answer fails only for a request that the kernel has given up.
-func (r *Relay) answer(answer reply) { _, _ = r.kernel.Write(answer) }
+func (r *Relay) answer(answer reply) { _ = r.kernel.write(answer) }

@@ -38,6 +38,7 @@ const (
 	setSize            = 1 << 3
 	setTimes           = 1<<4 | 1<<5
 	writeFromCache     = 1 << 0
+	syncData           = 1 << 0
 )
 
 var order = binary.NativeEndian
@@ -57,8 +58,14 @@ func (r request) clearInitFlag(flag uint32) { order.PutUint32(r[52:], order.Uint
 // opensToWrite is for an open or a create.
 func (r request) opensToWrite() bool { return order.Uint32(r[40:])&unix.O_ACCMODE != unix.O_RDONLY }
 
+// newName is for a create.
+func (r request) newName() string { return unix.ByteSliceToString(r[56:]) }
+
 // handle is for a read, write, flush, fsync or release.
 func (r request) handle() uint64 { return order.Uint64(r[40:]) }
+
+// syncsOnlyData is for an fsync.
+func (r request) syncsOnlyData() bool { return order.Uint32(r[48:])&syncData != 0 }
 
 // offset and length are for a read or a write.
 func (r request) offset() uint64          { return order.Uint64(r[48:]) }
