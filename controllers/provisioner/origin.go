@@ -164,6 +164,10 @@ func (p *provisioner) openOrigin(ctx context.Context, from *origin, target *core
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be copied: %w", from, err)
 	}
+	if source.FormerPrefix != "" {
+		return nil, because("%s has a URI as its prefix, so its files can be in either of two places", from).
+			WithFix(problem.Admin, "give it the prefix that its pods' events name")
+	}
 	to, err := parseForStore(target, spec)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
@@ -105,7 +106,7 @@ func (p *provisioner) takeSnapshot(ctx context.Context, content *snapshotv1.Volu
 
 func atSameEndpoint(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) bool {
 	vol, err := parseAnyEngine(pv, spec)
-	return err != nil || vol.Endpoint == pv.Annotations[class.AnnotationEndpoint]
+	return err != nil || vol.Endpoint == volume.CleanEndpoint(pv.Annotations[class.AnnotationEndpoint])
 }
 
 // originOfContent goes by way of the VolumeSnapshot, which shows that the source is of its own namespace.

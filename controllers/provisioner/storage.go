@@ -152,7 +152,7 @@ func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointCluster
 // checkDestination keeps the driver's credentials from a store at which no admin has pointed them:
 // one that is not the cluster's, and that the volume itself reaches as somebody else.
 func checkDestination(pv *corev1.PersistentVolume, vol *volume.Volume, spec *v1alpha1.MountpointClusterSpec) error {
-	clusters := vol.Endpoint == strings.TrimRight(spec.S3.Endpoint, "/") || spec.S3.Endpoint == "" && vol.OnAWS()
+	clusters := vol.Endpoint == volume.CleanEndpoint(spec.S3.Endpoint) || spec.S3.Endpoint == "" && vol.OnAWS()
 	elsewhere := vol.Endpoint
 	if clusters && vol.RoleARN != "" && vol.STSEndpoint != spec.S3.STSEndpoint {
 		clusters, elsewhere = false, vol.STSEndpoint // Assuming the role would send them there.
@@ -180,7 +180,7 @@ func (s *storage) readProof(ctx context.Context) (*store.Proof, error) {
 
 // checkSameStore tells storage that is gone from storage that is looked for in another store.
 func (s *storage) checkSameStore() error {
-	if s.endpoint == s.madeAt {
+	if s.endpoint == volume.CleanEndpoint(s.madeAt) {
 		return nil
 	}
 	return refusal{because("%s was made at %s, and is not found at %s, where the volume now points", s.Location, cmp.Or(s.madeAt, "AWS"), cmp.Or(s.endpoint, "AWS")).

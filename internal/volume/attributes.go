@@ -96,6 +96,9 @@ func (p *parser) readAttributes() error {
 	return nil
 }
 
+// NamesBucket reports whether key is a spelling of the attribute bucketName.
+func NamesBucket(key string) bool { return properName(key) == AttributeBucketName }
+
 // properName returns the attribute that key spells, in any letter case and with any dashes or underscores.
 func properName(key string) string {
 	for _, name := range knownAttributes {
@@ -116,10 +119,7 @@ func squash(name string) string {
 }
 
 func (p *parser) unknownAttribute(key string) error {
-	hint := didYouMean(key, knownAttributes)
-	if option, ok := lookUp(key); ok {
-		hint = fmt.Sprintf("; %q is a mount option, so put it in mountOptions", option.name)
-	}
+	hint := attributeHint(key)
 	switch {
 	case p.source.Inline:
 		return fmt.Errorf("attribute %q is not allowed on an inline volume, which takes %s%s",

@@ -45,6 +45,8 @@ type EngineTraits struct {
 	asksStoreToRename bool
 	// ignoresChmod is true when a chmod or chown succeeds without effect, and the engine answers access(2) by itself.
 	ignoresChmod bool
+	// filtersUsers is true when, without allow-other, the engine itself turns away even the files' owner.
+	filtersUsers bool
 	// refusesRoot is true when the options uid and gid cannot be 0.
 	refusesRoot bool
 	// check refuses a volume that the engine cannot mount for another reason. It may be nil.
@@ -53,7 +55,7 @@ type EngineTraits struct {
 
 // engines has the default first.
 var engines = []EngineTraits{
-	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, CachesBlocks: true, refusesRoot: true, asksStoreToRename: true},
+	{Name: v1alpha1.EngineMountpoint, Program: "mount-s3", NeedsGuard: true, CachesBlocks: true, refusesRoot: true, filtersUsers: true, asksStoreToRename: true, check: checkMountpoint},
 	{Name: v1alpha1.EngineS3FS, Program: "s3fs", KeepsFilesOnDisk: true, HoldsNoKeys: true, StoresDirectories: true, MountsBlindly: true, readAhead: mib, honours: s3fsOptions, check: checkS3FS},
 	{Name: v1alpha1.EngineRclone, Program: "rclone", QueuesWrites: true, KeepsFilesOnDisk: true, MountsBlindly: true, ignoresChmod: true, honours: rcloneOptions, check: checkTranslated},
 }
@@ -151,7 +153,7 @@ func checkTranslated(p *parser) error {
 	case IsARN(v.Bucket):
 		return fmt.Errorf("the %s engine cannot mount an ARN; give the access point's alias, or use the attribute engine: mountpoint", v.Engine)
 	case v.Prefix != "" && path.Clean("/"+v.Prefix)+"/" != "/"+v.Prefix:
-		return fmt.Errorf(`the %s engine cannot mount prefix %q, which has an empty, "." or ".." part; correct it, or use the attribute engine: mountpoint`, v.Engine, v.Prefix)
+		return fmt.Errorf(`the %s engine cannot mount prefix %q, which has an empty, "." or ".." part; correct it%s, or use the attribute engine: mountpoint`, v.Engine, v.Prefix, staysPut)
 	}
 	return nil
 }

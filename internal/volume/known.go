@@ -165,7 +165,7 @@ func (o knownOption) normalize(value string) (string, error) {
 		}
 		return o.choices[i], nil
 	case kindURL:
-		return value, checkURL(value)
+		return lowerScheme(value), checkURL(value)
 	case kindFlag, kindText:
 	}
 	return value, nil

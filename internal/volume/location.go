@@ -16,28 +16,30 @@ const MaxKeyLength = 1024
 
 // location reads the bucket and the prefix.
 func (p *parser) location() error {
-	bucket := p.attributes[AttributeBucketName]
-	prefix, _ := p.options.take("prefix")
-	if bucket == "" {
+	written := p.attributes[AttributeBucketName]
+	if written == "" {
 		return fmt.Errorf("attribute %q is missing; set it to the bucket's name%s", AttributeBucketName, p.mistypedBucketName())
 	}
-	if scheme, path, ok := strings.Cut(bucket, "://"); ok && strings.EqualFold(scheme, "s3") {
-		var inURI string
-		bucket, inURI, _ = strings.Cut(path, "/")
-		if inURI = withSlash(inURI); inURI != "" && prefix != "" && inURI != prefix {
-			return fmt.Errorf(`the prefix is given twice, as %q in %s and as %q in the mount option "prefix"; keep one`, inURI, AttributeBucketName, prefix)
-		}
-		prefix = cmp.Or(prefix, inURI)
-	}
+	bucket := bucketOf(written)
 	if err := checkBucket(bucket); err != nil {
 		return fmt.Errorf("attribute %q %w", AttributeBucketName, err)
 	}
-	switch {
-	case len(prefix) >= MaxKeyLength:
-		return fmt.Errorf("the prefix has %d bytes, and a whole key can have %d; shorten it", len(prefix), MaxKeyLength)
-	case strings.HasPrefix(prefix, "/"):
-		p.warn("prefix %q starts with a slash, which keys seldom do; did you mean %q?", prefix, strings.TrimLeft(prefix, "/"))
+	prefix, _ := p.options.take("prefix")
+	_, inURI, _ := cutS3URI(written)
+	switch inURI = withSlash(inURI); {
+	case inURI == "":
+		prefix = p.readPrefix(bucket, prefix)
+	case prefix != "" && prefix != inURI:
+		return fmt.Errorf(`the prefix is given twice, as %q in %s and as %q in the mount option "prefix"; keep one`, inURI, AttributeBucketName, prefix)
+	default:
+		if prefix = inURI; hasDots(prefix) {
+			p.warn(`prefix %q has a "." or ".." part, so on some stores files go where no listing shows them; write it without that part%s`, prefix, staysPut)
+		}
 	}
+	if len(prefix) >= MaxKeyLength {
+		return fmt.Errorf("the prefix has %d bytes, and a whole key can have %d; shorten it", len(prefix), MaxKeyLength)
+	}
+	p.checkSlashes(prefix)
 	p.volume.Bucket, p.volume.Prefix = bucket, prefix
 	return nil
 }
@@ -62,6 +64,9 @@ func WrittenLocations(source *v1alpha1.MountSource) (bucketNames, prefixes []str
 				_, remainder = cutFunc(rest, isSeparator)
 			} else if alone := (parser{}); option.Name == "prefix" && alone.add(option) == nil {
 				prefixes = append(prefixes, alone.options[0].Value)
+				if _, path, isURI := cutS3URI(alone.options[0].Value); isURI {
+					prefixes = append(prefixes, cmp.Or(path, "/"))
+				}
 			}
 			rest = remainder
 		}
@@ -97,6 +102,8 @@ func checkBucket(bucket string) error {
 	case strings.Contains(bucket, "://"):
 		return errors.New("is a URL; give only the bucket's name, and the store's address in the mount option endpoint-url")
 	case hasPath && !IsARN(bucket):
+		// s3fs and rclone write bucket:/path.
+		name = strings.TrimSuffix(name, ":")
 		return fmt.Errorf("holds a path; write s3://%s/%s", name, withSlash(path))
 	case len(bucket) < 3 || len(bucket) > 255 || !onlyOf(bucket, "._-") || strings.ContainsAny(bucket[:1], "-."):
 		return fmt.Errorf("is %.80q; give an ARN, an s3:// URI, or a name of 3 to 255 letters, digits, dots, dashes and underscores that starts with no dot or dash", bucket)
@@ -122,12 +129,23 @@ func (p *parser) endpoint() error {
 	if !onlyOf(region, "._-") {
 		return fmt.Errorf(`mount option "region" cannot be %q; give a region such as us-east-1`, region)
 	}
-	p.volume.Endpoint = strings.TrimRight(cmp.Or(endpoint, p.source.S3.Endpoint), "/")
+	p.volume.Endpoint = CleanEndpoint(cmp.Or(endpoint, p.source.S3.Endpoint))
 	p.volume.Region = cmp.Or(region, p.source.S3.Region)
 	if err := checkURL(p.volume.Endpoint); err != nil {
 		return fmt.Errorf("the MountpointCluster's spec.s3.endpoint %w", err)
 	}
 	return nil
+}
+
+// CleanEndpoint gives a store's URL the form that Volume.Endpoint has, so that the two can be compared.
+func CleanEndpoint(address string) string { return strings.TrimRight(lowerScheme(address), "/") }
+
+// lowerScheme is for the engines, some of which know no other spelling.
+func lowerScheme(address string) string {
+	if scheme, rest, found := strings.Cut(address, "://"); found {
+		return strings.ToLower(scheme) + "://" + rest
+	}
+	return address
 }
 
 // checkURL accepts an empty value. It never repeats a value that may hold a password.

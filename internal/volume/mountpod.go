@@ -3,6 +3,7 @@ package volume
 import (
 	"fmt"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -124,6 +125,7 @@ func (p *parser) quantity(name string) (*resource.Quantity, error) {
 	}
 	quantity, err := parseQuantity(value)
 	if err == nil && quantity.Sign() >= 0 {
+		p.checkUnit(name, quantity)
 		return &quantity, nil
 	}
 	example := "500m, 512Mi or 2Gi"
@@ -132,6 +134,16 @@ func (p *parser) quantity(name string) (*resource.Quantity, error) {
 		example = corrected
 	}
 	return nil, fmt.Errorf("attribute %q is %q; give a quantity such as %s", name, value, example)
+}
+
+// checkUnit warns of a size such as 512m, which to Kubernetes is half a byte.
+func (p *parser) checkUnit(name string, quantity resource.Quantity) {
+	if name == attributeRequestsCPU || name == attributeLimitsCPU || quantity.IsZero() || quantity.CmpInt64(mib) >= 0 {
+		return
+	}
+	value := p.attributes[name]
+	p.warn(`attribute %q is %q, which is less than 1 MiB: a bare number is bytes, and "m" is thousandths of a byte; did you mean %sMi?`,
+		name, value, strings.TrimRightFunc(value, unicode.IsLetter))
 }
 
 func (p *parser) checkObjectName(attribute string) error {

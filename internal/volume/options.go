@@ -70,7 +70,7 @@ func (p *parser) readOptions() error {
 	if text := p.attributes[AttributeMountOptions]; p.source.Inline {
 		entries = strings.Split(text, "\n")
 	} else if text != "" {
-		p.warn("attribute %q is for inline volumes and is ignored here; move its options to the field mountOptions", AttributeMountOptions)
+		p.warn("attribute %q is for inline volumes and is ignored here; move its options to the field mountOptions%s", AttributeMountOptions, adviceFor(text))
 	}
 	for _, entry := range entries {
 		if err := p.readEntry(entry); err != nil {

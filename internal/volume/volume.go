@@ -21,6 +21,9 @@ type Volume struct {
 	Prefix   string
 	ReadOnly bool
 	Engine   v1alpha1.Engine
+	// FormerPrefix is what an earlier release made of the option prefix, where that differs from Prefix.
+	// If objects are there, they are the volume's.
+	FormerPrefix string
 
 	// Endpoint is empty for AWS's own.
 	Endpoint  string
@@ -71,13 +74,15 @@ type Volume struct {
 
 	// Warnings describe what is doubtful but can be mounted.
 	Warnings []string
+	// Mistakes are the warnings for which a new volume is refused. One that exists may hold data, so it is mounted as it is.
+	Mistakes []string
 }
 
 // Parse checks a volume. Its error is a problem.Problem.
 func Parse(source v1alpha1.MountSource) (*Volume, error) {
 	p := &parser{source: source, volume: &Volume{}}
 	for _, step := range []func() error{
-		p.readAttributes, p.readOptions, p.checkInline, p.checkConflicts,
+		p.readAttributes, p.readOptions, p.checkInline, p.checkConflicts, p.checkFreeText,
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
 		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine,
 		p.preload, p.readAhead, p.keepMounted,
@@ -104,6 +109,19 @@ type parser struct {
 
 func (p *parser) warn(format string, args ...any) {
 	p.volume.Warnings = append(p.volume.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *parser) mistake(format string, args ...any) {
+	p.warn(format, args...)
+	p.volume.Mistakes = append(p.volume.Mistakes, fmt.Sprintf(format, args...))
+}
+
+// CheckNew returns the first mistake for which a volume, or a class that would make it, is not to be created.
+func (v *Volume) CheckNew() error {
+	if len(v.Mistakes) == 0 {
+		return nil
+	}
+	return problem.Read(names.ReasonInvalidVolume, v.Mistakes[0], "")
 }
 
 // housekeeping takes the options that concern the engine's process and not the volume.

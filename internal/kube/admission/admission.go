@@ -1,5 +1,6 @@
 // Package admission is the validating webhook for this driver's PersistentVolumes and StorageClasses.
-// It uses the parsers of the node plugin and the provisioner, so it refuses only what they would.
+// It uses the parsers of the node plugin and the provisioner, so it refuses only what they would,
+// and the mistakes that they put up with for the sake of volumes that exist.
 package admission
 
 import (

@@ -51,9 +51,14 @@ func checkVolume(ctx context.Context, reader client.Reader, spec *v1alpha1.Mount
 	if mode := pv.Spec.VolumeMode; mode != nil && *mode == corev1.PersistentVolumeBlock {
 		return nil, errors.New("this volume cannot be mounted: a bucket is not a block device; set volumeMode to Filesystem")
 	}
-	parsed, err := volume.Parse(volume.SourceOfPV(pv, spec))
+	source := volume.SourceOfPV(pv, spec)
+	parsed, err := volume.Parse(source)
 	if err != nil {
 		return nil, fmt.Errorf("this volume cannot be mounted: %w", err)
+	}
+	// A provisioned volume has its storage by now, and its class has been judged.
+	if err := parsed.CheckNew(); err != nil && !source.Provisioned {
+		return nil, fmt.Errorf("this volume would not work as it is meant to: %w", err)
 	}
 	return append(parsed.Warnings, sharedHandle(ctx, reader, pv)...), nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Annotations of mount pods. They hold what is too long for a label, or what admission may rewrite in the spec.
@@ -28,7 +29,6 @@ const (
 const ContainerName = "mounter"
 
 const (
-	imageUser = 65532
 	// gracePeriodSeconds lets an evicted mount pod outlast its workloads. CRI-O has a shutdown wait as long, so
 	// the mounter then ends by itself.
 	gracePeriodSeconds = 24 * 60 * 60
@@ -164,7 +164,7 @@ func (b Builder) template(needs Needs) corev1.PodTemplateSpec {
 		},
 	}
 	if !b.OpenShift || b.constraint() == "privileged" { // That constraint assigns no ids.
-		user := new(int64(imageUser))
+		user := new(int64(volume.MountPodUID))
 		spec.SecurityContext.RunAsUser, spec.SecurityContext.FSGroup = user, user
 		// As on OpenShift. Mountpoint refuses --gid 0, so this is the only way to show files in fsGroup 0.
 		spec.SecurityContext.RunAsGroup = new(int64(0))

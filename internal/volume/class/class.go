@@ -52,7 +52,10 @@ type Class struct {
 // Parse reads the provisioner's parameters. Its error names the cause and the fix.
 func Parse(source *storagev1.StorageClass) (*Class, error) {
 	c := &Class{source: source, attributes: map[string]string{}}
-	rest := maps.Clone(source.Parameters)
+	rest, err := readParameters(source.Parameters)
+	if err != nil {
+		return nil, err
+	}
 	for _, parse := range []func(parameters) error{c.parseExisting, c.parseNaming, c.parseNamespaces, c.parseSecrets, c.parseAttributes} {
 		if err := parse(rest); err != nil {
 			return nil, err
@@ -81,6 +84,9 @@ func Validate(source *storagev1.StorageClass, spec *v1alpha1.MountpointClusterSp
 	}
 	parsed, err := volume.Parse(volume.SourceOfPV(pv, spec))
 	if err != nil {
+		return nil, err
+	}
+	if err := parsed.CheckNew(); err != nil {
 		return nil, err
 	}
 	warnings = parsed.Warnings
@@ -142,8 +148,8 @@ func (c *Class) parseAttributes(p parameters) error {
 		// Taken for an attribute, a misspelt parameter would silently put data elsewhere or lift a limit.
 		meant := volume.Nearest(key, slices.Concat(own, volume.AttributeNames()))
 		switch {
-		case strings.EqualFold(key, volume.AttributeBucketName):
-			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterBucket)
+		case meant == volume.AttributeBucketName:
+			return fmt.Errorf("the parameter %q is unknown; write %q", key, ParameterBucket)
 		case key == volume.AttributeTeam:
 			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterExistingBuckets)
 		case slices.Contains(own, meant):

@@ -132,6 +132,16 @@ var _ = Describe("A class's volume", func() {
 		Entry(nil, params{"bucket": "shared", "prefixTemplate": "k8s/${pvc.namespace}/${pv.name}/"}, "s3://shared/k8s/team/pvc-1234/"),
 	)
 
+	It("is the same however the class spells its bucket, and whatever blanks its parameters have", func() {
+		want := mustVolume(storageClass(params{"bucket": "shared"}))
+		for _, spelling := range []params{
+			{"bucket": "shared "}, {"bucket": "shared\n", "prefixTemplate": "${pv.name}\n"}, {"bucketName": "shared"}, {"bucket-name": "shared", "bucket": "shared"},
+			{"bucket": "s3://shared/"}, {"bucket": "arn:aws:s3:::shared"},
+		} {
+			Expect(mustVolume(storageClass(spelling))).To(Equal(want), "%q", spelling)
+		}
+	})
+
 	It("names the class's Secrets", func() {
 		pv := mustVolume(storageClass(params{
 			csi + "secret-name": "${pv.name}", csi + "secret-namespace": "system",
@@ -188,7 +198,9 @@ var _ = Describe("Validate", func() {
 		Entry(nil, "no closing", params{"bucket": "shared", "prefixTemplate": "${pv.name"}),
 		Entry(nil, "not one of its variables", params{"bucket": "shared", "prefixTemplate": "${pvc.annotations['a']}"}),
 		Entry(nil, "lower-case", params{"bucketTemplate": "My_${pv.name}"}),
-		Entry(nil, `use the parameter "bucket"`, params{"bucketName": "shared"}),
+		Entry(nil, "given twice", params{"bucketName": "shared", "bucket": "other"}),
+		Entry(nil, `write "bucket"`, params{"bucketNme": "shared"}),
+		Entry(nil, "not the ARN of a key", nil, "sse=aws:kms", "sse-kms-key-id=k1"),
 		Entry(nil, `write "bucket"`, params{"Bucket": "shared"}),
 		Entry(nil, `write "namespaceSelector"`, params{"namespaceSelectr": "a=b"}),
 		Entry(nil, "prefixTemplate", params{"bucket": "shared", "prefix": "a/"}),

@@ -104,7 +104,7 @@ func isWord(value string) bool {
 // reachOf leaves out what is the cluster's, so that a snapshot follows spec.s3 as its source does.
 func reachOf(source *volume.Volume, s3 *v1alpha1.S3Spec) map[string]string {
 	reach := map[string]string{}
-	if source.Endpoint != strings.TrimRight(s3.Endpoint, "/") {
+	if source.Endpoint != volume.CleanEndpoint(s3.Endpoint) {
 		reach[optionEndpoint] = source.Endpoint
 	}
 	if source.Region != s3.Region {
