@@ -71,5 +71,5 @@ func (p *probe) explain(engineSaid string) error {
 	if engineSaid != "" {
 		engineSaid = " [" + engineSaid + "]"
 	}
-	return cannotStart("cannot list bucket %.200q: %s%s", p.session.volume.Bucket, failure.Cause, engineSaid).WithFix(problem.Admin, "%s", failure.Fix)
+	return cannotStart("cannot list bucket %.200q: %s%s", p.session.volume.Bucket, failure.Cause, engineSaid).WithFix(problem.Admin, "%s", fixFor(failure, p.session.volume))
 }

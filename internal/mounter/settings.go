@@ -22,9 +22,9 @@ func engineEnv(environ []string, s access.Settings, v *volume.Volume) []string {
 	return env
 }
 
-func proxyEnv(s access.Settings) []string {
+func proxyEnv(s access.Settings, v *volume.Volume) []string {
 	var env []string
-	for name, value := range map[string]string{"http_proxy": s.Proxy.HTTPProxy, "https_proxy": s.Proxy.HTTPSProxy, "no_proxy": s.Proxy.NoProxy} {
+	for name, value := range map[string]string{"http_proxy": s.Proxy.HTTPProxy, "https_proxy": s.Proxy.HTTPSProxy, "no_proxy": plainNoProxy(s.Proxy.NoProxy, v)} {
 		if value != "" {
 			env = append(env, name+"="+value)
 		}

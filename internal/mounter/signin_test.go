@@ -92,6 +92,11 @@ var _ = Describe("The network's settings", func() {
 		Expect(n.Bundle()).To(BeEquivalentTo("system\nprivate\n"))
 	})
 
+	It("give the engine NO_PROXY in the one form that it knows", func() {
+		s := newSettings(nil, map[string]string{"NO_PROXY": "*.amazonaws.com, store:443,other:9000,10.0.0.0/8"}, &volume.Volume{})
+		Expect(s.proxyEnv()).To(ConsistOf("no_proxy=.amazonaws.com,store,other:9000,10.0.0.0/8"))
+	})
+
 	It("let the volume win, and keep the pod's other variables from the engine", func() {
 		v := &volume.Volume{HTTPSProxy: "own:1", STSRegion: "sts", PodIdentity: true, Endpoint: "http://store"}
 		environ := []string{"AWS_ACCESS_KEY_ID=x", "RCLONE_CONFIG=x", "TZ=UTC", "NO_PROXY=pod"}

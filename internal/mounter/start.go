@@ -1,11 +1,9 @@
 package mounter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -45,6 +43,9 @@ func (s *session) start(ctx context.Context, probe *probe, fuse *os.File) (*engi
 		if _, err := s.signIn.Retrieve(ctx); err != nil {
 			return nil, failed(err)
 		}
+	}
+	if err := s.keepFormerPrefix(ctx); err != nil {
+		return nil, failed(err)
 	}
 	config := s.engineConfig()
 	config.Region = s.network.Settings.BucketRegion
@@ -139,7 +140,7 @@ func (s *session) prepare(ctx context.Context, config *engine.Config, probe *pro
 		config.Env = append(config.Env, env...)
 	}
 	roots := s.network.Bundle()
-	if s.volume.StoreGuard {
+	if s.volume.StoreGuard || s.engineMisreadsProxy() {
 		g, err := s.startGuard()
 		if err != nil {
 			return err
@@ -147,7 +148,7 @@ func (s *session) prepare(ctx context.Context, config *engine.Config, probe *pro
 		roots, config.Guarded = g.CA(), g.Traffic
 		config.Env = append(config.Env, guardedEnv(g.ProxyURL(), s.volume)...)
 	} else {
-		config.Env = append(config.Env, proxyEnv(s.network.Settings)...)
+		config.Env = append(config.Env, proxyEnv(s.network.Settings, s.volume)...)
 	}
 	if roots == nil {
 		return nil
@@ -157,7 +158,7 @@ func (s *session) prepare(ctx context.Context, config *engine.Config, probe *pro
 }
 
 func (s *session) startGuard() (*guard.Guard, error) {
-	endpoint, err := url.Parse(cmp.Or(s.volume.Endpoint, "https://s3.amazonaws.com"))
+	endpoint, err := storeURL(s.volume)
 	if err != nil {
 		return nil, err
 	}
@@ -167,6 +168,7 @@ func (s *session) startGuard() (*guard.Guard, error) {
 		AllOfAmazon: s.volume.Endpoint == "",
 		Renames:     s.renames(),
 		Size:        s.guardedSize(),
+		PassesAll:   !s.volume.StoreGuard,
 		Refused: func(operation guard.Operation) {
 			// mount-s3 logs a refused rename itself, with the file's name.
 			if operation == guard.Append {

@@ -200,6 +200,8 @@ const (
 	Refused NoticeKind = "Refused"
 	// EmptyPrefix is a static volume whose prefix holds no object.
 	EmptyPrefix NoticeKind = "EmptyPrefix"
+	// FormerPrefix is a volume that stays on the prefix at which an earlier release stored its files.
+	FormerPrefix NoticeKind = "FormerPrefix"
 	// UploadFailed is a file that the engine gave up after its close had succeeded.
 	UploadFailed NoticeKind = "UploadFailed"
 	// CredentialsFailed is a token that could not be exchanged while the engine runs.

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,7 +50,22 @@ func (e *Engine) Complaint() (reason string, badUsage bool) {
 	if number, rest, ok := strings.Cut(reason, ": "); ok && strings.Trim(number, "0123456789") == "" {
 		reason = rest
 	}
-	return strings.TrimSuffix(reason, "."), e.cmd.ProcessState.ExitCode() == usageExitCode
+	return withoutStructure(strings.TrimSuffix(reason, ".")), e.cmd.ProcessState.ExitCode() == usageExitCode
+}
+
+// mount-s3 prints an answer that it does not understand as a structure, with addresses that differ on each run.
+var (
+	structure      = regexp.MustCompile(`:? ?\w+ \{ .*`)
+	responseStatus = regexp.MustCompile(`response_status: ([1-5]\d\d)`)
+)
+
+func withoutStructure(reason string) string {
+	plain := structure.ReplaceAllString(reason, "")
+	if match := responseStatus.FindStringSubmatch(reason); match != nil {
+		status, _ := strconv.Atoi(match[1])
+		return fmt.Sprintf("the answer was %d %s", status, http.StatusText(status))
+	}
+	return cmp.Or(plain, "it gave no reason in words")
 }
 
 // oomKills counts the processes that the kernel has killed in this container, on cgroup v2 or v1.

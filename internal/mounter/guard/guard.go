@@ -62,6 +62,8 @@ type Config struct {
 	Renames *Renames
 	// Size is nil without enforceSize.
 	Size *Size
+	// PassesAll is for a volume that needs the guard only as its way through a proxy.
+	PassesAll bool
 	// Refused is called for each request that was answered with 501.
 	Refused func(Operation)
 	// Failed is called when the store could not be reached, or left a request unanswered.

@@ -43,9 +43,9 @@ func RefusedAsFull(text, prefix string) (key string, refused bool) {
 	return key, true
 }
 
-// storeCarriesOut is true for a rename on Amazon S3, where the guard is in the path for the size alone.
+// storeCarriesOut is true where the guard is in the path only for a proxy or, on Amazon S3, for the size.
 func (g *Guard) storeCarriesOut(operation Operation) bool {
-	return operation == Rename && g.config.Size != nil && g.config.Size.Volume.OnAWS()
+	return g.config.PassesAll || operation == Rename && g.config.Size != nil && g.config.Size.Volume.OnAWS()
 }
 
 // admit reports whether a request may go on, and otherwise gives the connection's last answer.

@@ -111,6 +111,7 @@ type Noticed protocol.Notice
 var noticeReasons = map[protocol.NoticeKind]string{
 	protocol.Refused:           names.ReasonOperationRefused,
 	protocol.EmptyPrefix:       names.ReasonEmptyPrefix,
+	protocol.FormerPrefix:      names.ReasonFormerPrefix,
 	protocol.UploadFailed:      names.ReasonUploadsLost,
 	protocol.UnknownVersion:    names.ReasonEngineUntested,
 	protocol.CredentialsFailed: names.ReasonCredentialsProblem,

@@ -72,6 +72,8 @@ func explainFailure(line logLine, options volume.Options) (protocol.NoticeKind, 
 		return protocol.UploadFailed, "a file was not stored although its close had succeeded: " + engine.UploadFailure(line.message)
 	case strings.Contains(line.message, "put request failed"):
 		return protocol.Refused, "a write failed, and the file was not stored: " + engine.UploadFailure(line.message)
+	case slices.Contains([]string{"lookup", "getattr", "open", "read", "readdir", "readdirplus"}, line.span):
+		return protocol.Refused, engine.ReadFailure(line.message)
 	case line.span == "unlink" && engine.StoreRefusal(line.message) != "":
 		return protocol.Refused, "a delete failed: " + engine.StoreRefusal(line.message)
 	}

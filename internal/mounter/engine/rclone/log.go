@@ -57,6 +57,8 @@ func (r *rclone) Read(raw []byte) string {
 		r.Tell(protocol.UploadFailed, line.Object, "rclone has dropped a change to a file that it could not complete; check the object, and write the file again")
 	case strings.HasPrefix(line.Message, "symlinks not supported"):
 		r.Tell(protocol.Refused, line.Object, engine.SymlinkRefused)
+	case line.Level == "error" && failedRead(line.Message) && engine.ReadFailure(line.Message) != "":
+		r.Tell(protocol.Refused, line.Object, engine.ReadFailure(line.Message))
 	case strings.HasPrefix(line.Message, "File.Remove file error") && engine.StoreRefusal(line.Message) != "":
 		r.Tell(protocol.Refused, line.Object, "a delete failed: "+engine.StoreRefusal(line.Message))
 	}
@@ -64,4 +66,8 @@ func (r *rclone) Read(raw []byte) string {
 		line.Message = line.Object + ": " + line.Message
 	}
 	return line.Time + " " + strings.ToUpper(line.Level) + " " + strings.Join(strings.Fields(line.Message), " ")
+}
+
+func failedRead(message string) bool {
+	return strings.HasPrefix(message, "Dir.Stat error") || strings.Contains(message, "Dir.ReadDirAll error") || strings.HasPrefix(message, "vfs cache: failed to download")
 }
