@@ -171,8 +171,8 @@ type MountPodsSpec struct {
 	// +kubebuilder:default=Wait
 	WhenNodeFull NodeFullPolicy `json:"whenNodeFull,omitempty"`
 
-	// Upgrade is OnNextMount, where only new workloads get a new image, or Live, which also moves
-	// running workloads to it, a few at a time.
+	// Upgrade is OnNextMount, where only new mounts get a new image or new settings, or Live, which
+	// also moves running workloads to them, a few at a time.
 	// +optional
 	// +kubebuilder:default=OnNextMount
 	Upgrade UpgradePolicy `json:"upgrade,omitempty"`
@@ -181,6 +181,12 @@ type MountPodsSpec struct {
 	// pods cannot reach. It makes their namespace privileged. Off by default.
 	// +optional
 	HostNetwork bool `json:"hostNetwork,omitempty"`
+
+	// PodSecurityLevel loosens the Pod Security level of the mount pods' namespace, for containers
+	// that an injector adds. The default is the strictest level that admits the mount pods.
+	// +optional
+	// +kubebuilder:validation:Enum=restricted;baseline;privileged
+	PodSecurityLevel string `json:"podSecurityLevel,omitempty"`
 }
 
 // NodeProtectionSpec configures the taint for nodes that cannot serve volumes.

@@ -255,8 +255,9 @@ properties:
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:select:Wait
           - urn:alm:descriptor:com.tectonic.ui:select:Reschedule
-        - description: Upgrade is OnNextMount, where only new workloads get a new
-            image, or Live, which also moves running workloads to it, a few at a time.
+        - description: Upgrade is OnNextMount, where only new mounts get a new image
+            or new settings, or Live, which also moves running workloads to them,
+            a few at a time.
           displayName: Upgrade policy
           path: mountPods.upgrade
           x-descriptors:

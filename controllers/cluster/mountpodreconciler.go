@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (p *pass) ensureMountNamespace(ctx context.Context) (outcome, error) {
 
 func (p *pass) mountNamespace() *corev1.Namespace {
 	settings := &p.cluster.Spec.MountPods
-	level := "restricted"
+	level := cmp.Or(settings.PodSecurityLevel, "restricted")
 	if settings.HostNetwork || !restrictedSELinux(settings.SELinuxOptions) {
 		level = "privileged"
 	}

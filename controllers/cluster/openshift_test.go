@@ -107,6 +107,17 @@ var _ = Describe("On any cluster", func() {
 		expectNoCondition(v1alpha1.ConditionDriverIdentityMissing)
 	})
 
+	It("the mount pods' namespace has the Pod Security level of the spec, unless they need more", func() {
+		level := func() string {
+			return get(&corev1.Namespace{ObjectMeta: named("", mountsHome)}).Labels["pod-security.kubernetes.io/enforce"]
+		}
+		o.install(v1alpha1.MountpointClusterSpec{MountPods: v1alpha1.MountPodsSpec{PodSecurityLevel: "baseline"}})
+		Expect(level()).To(Equal("baseline"))
+		editSpec(func(spec *v1alpha1.MountpointClusterSpec) { spec.MountPods.HostNetwork = true })
+		o.reconcile()
+		Expect(level()).To(Equal("privileged"))
+	})
+
 	It("the plugin learns the region of the AWS nodes, from a cache too", func() {
 		addNode := func(name, providerID, region string) {
 			node := &corev1.Node{ObjectMeta: named("", name), Spec: corev1.NodeSpec{ProviderID: providerID}}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -156,6 +157,10 @@ func (p *pass) createPod(ctx context.Context, mount *v1alpha1.S3Mount, needs mou
 			err = errStale
 		}
 		return existing, err
+	}
+	if isRefusal(err) && strings.Contains(err.Error(), "violates PodSecurity") {
+		return nil, problem.New(names.ReasonMountPodProblem, "its mount pod cannot be created: %v", err).
+			WithFix(problem.Admin, "keep the injector that changes mount pods from them, or allow what it adds with spec.mountPods.podSecurityLevel in the MountpointCluster")
 	}
 	if isRefusal(err) {
 		return nil, podProblem("its mount pod cannot be created: "+err.Error(), false)

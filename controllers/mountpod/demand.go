@@ -67,12 +67,16 @@ func (p *pass) place(ctx context.Context, pod *corev1.Pod, set demandSet) error 
 		workload := workloadOf(pod, nil)
 		if i := slices.IndexFunc(volumes, func(v podVolume) bool { return v.id == id }); i >= 0 {
 			workload = workloadOf(pod, volumes[i].names)
+			p.checkAccess(pod, volumes[i], mount)
 		} else if listed := mount.Spec.Workload(pod.UID); listed != nil {
 			workload.NestedMounts = listed.NestedMounts // The claim or volume was removed under the pod.
 		}
 		set[mount.Name].workloads = append(set[mount.Name].workloads, workload)
 	}
 	for _, v := range volumes {
+		if twice, found := mountpod.ListedTwice(p.node, v.names); found {
+			p.warn(pod, v.id.name, twice)
+		}
 		if settled[v.id] != nil {
 			continue
 		}

@@ -36,8 +36,10 @@ type reconciler struct {
 	refusals backoff
 	// rescheduled holds the time at which a controller's pods were last evicted from a node.
 	rescheduled *utilcache.LRUExpireCache
-	rounds      evictionRounds
-	waiting     waitingRoom
+	// stuck holds what the events of mount pods without a sandbox said at the last look.
+	stuck   *utilcache.LRUExpireCache
+	rounds  evictionRounds
+	waiting waitingRoom
 }
 
 // pass is one reconciliation of one node.

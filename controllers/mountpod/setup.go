@@ -72,6 +72,7 @@ func newReconciler(mgr manager.Manager, options Options) *reconciler {
 		refusals:    newBackoff(),
 		rounds:      evictionRounds{owners: utilcache.NewLRUExpireCache(remembered)},
 		waiting:     waitingRoom{measured: utilcache.NewLRUExpireCache(remembered)},
+		stuck:       utilcache.NewLRUExpireCache(remembered),
 		rescheduled: utilcache.NewLRUExpireCache(remembered),
 	}
 }

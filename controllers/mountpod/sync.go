@@ -38,6 +38,9 @@ func (p *pass) sync(ctx context.Context, d *demand) error {
 	if err != nil {
 		return err
 	}
+	if v == (verdict{}) && hasStayingWorkload(mount) {
+		v.problem = p.whyStuck(ctx, p.assignedPod(mount))
+	}
 	setProblem(mount, v.problem)
 	if v.replace {
 		err = p.replacePod(ctx, mount, v)

@@ -38,7 +38,7 @@ type reservation struct {
 func (p *pass) upgradeDue(mount *v1alpha1.S3Mount, pod *corev1.Pod) bool {
 	status := &mount.Status
 	return p.cluster.Spec.MountPods.Upgrade == v1alpha1.UpgradeLive &&
-		pod.Annotations[mountpod.AnnotationImage] != p.builder.Image() &&
+		!p.builder.Current(pod) &&
 		status.Phase == v1alpha1.MountMounted && status.ServingPod == pod.UID && status.LiveUpgradeBlocker == "" &&
 		mountpod.Ready(pod) && mountpod.NodeReady(p.node)
 }
@@ -56,6 +56,9 @@ func (p *pass) upgrade(ctx context.Context, mount *v1alpha1.S3Mount, pod *corev1
 		return verdict{}, nil
 	}
 	slots.reserved[mount.Name] = reservation{mount.Generation, p.now}
+	if pod.Annotations[mountpod.AnnotationImage] == p.builder.Image() {
+		return verdict{replace: true, cause: about(pod.Name, "was replaced, as spec.mountPods has changed")}, nil
+	}
 	return verdict{replace: true, cause: about(pod.Name, "was upgraded to image "+p.builder.Image())}, nil
 }
 

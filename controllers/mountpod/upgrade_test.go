@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 )
@@ -59,6 +60,20 @@ var _ = Describe("A new image", func() {
 			}
 		}
 		expectSteady(blocked, blockedPod)
+	})
+
+	It("is not needed for a move: with Live, new resources reach a running workload too", func() {
+		workload := newPod("app", node1, "data")
+		_, old := serve(workload)
+		limits := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}
+		editCluster(func(spec *v1alpha1.MountpointClusterSpec) {
+			spec.MountPods.Resources = &corev1.ResourceRequirements{Limits: limits}
+		})
+		expectSteady(workload, old)
+
+		live("")
+		Expect(podOf(mountOf(workload, otherPodThan(old))).Spec.Containers[0].Resources.Limits).To(BeComparableTo(limits))
+		Expect(deleted(old)).To(BeFalse())
 	})
 
 	It("that cannot start leaves the workload on its pod, which a rollback assigns again", func() {

@@ -195,8 +195,11 @@ func waiting(pod *corev1.Pod) verdict {
 		cause, noSlot := about(pod.Name, "cannot be placed on its node: "+strings.TrimSuffix(reason, ".")), strings.Contains(reason, "Too many pods")
 		return verdict{unplaced: true, noSlot: noSlot, problem: podProblem(cause, noSlot || strings.Contains(reason, "Insufficient "))}
 	}
-	if state := mounterStatus(pod).State.Waiting; state != nil && state.Reason != "ContainerCreating" && state.Reason != "PodInitializing" {
-		return verdict{problem: podProblem(about(pod.Name, fmt.Sprintf("cannot start (%s): %s", state.Reason, state.Message)), false)}
+	if trouble, found := failingInit(pod); found {
+		return verdict{problem: trouble}
+	}
+	if state := mounterStatus(pod).State.Waiting; state != nil && !underWay(state) {
+		return verdict{problem: podProblem(about(pod.Name, fmt.Sprintf("cannot start (%s): %s", state.Reason, steady(state.Message))), false)}
 	}
 	return verdict{}
 }

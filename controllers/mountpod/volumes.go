@@ -136,6 +136,17 @@ func (p *pass) sourceOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v1a
 	return &source, nil
 }
 
+// checkAccess tells a pod that has the volume if one of its containers cannot read it. It waits for the
+// pod's start, from which on no edit of the volume reaches the pod.
+func (p *pass) checkAccess(pod *corev1.Pod, v podVolume, mount *v1alpha1.S3Mount) {
+	if !started(pod) || pod.DeletionTimestamp != nil {
+		return
+	}
+	if shutOut, found := mountpod.ShutOut(pod, v.names, &mount.Spec.Source); found {
+		p.tell(pod, v.id.name, shutOut)
+	}
+}
+
 func (p *pass) identityOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v1alpha1.PodIdentity, error) {
 	name := serviceAccountName(pod)
 	account, err := lookUp[corev1.ServiceAccount](ctx, p.client, pod.Namespace, name)

@@ -1377,6 +1377,15 @@ spec:
                     - message: mountPods.namespace cannot be changed, as live mounts
                         run in it; delete the MountpointCluster and create it again
                       rule: self == oldSelf
+                  podSecurityLevel:
+                    description: |-
+                      PodSecurityLevel loosens the Pod Security level of the mount pods' namespace, for containers
+                      that an injector adds. The default is the strictest level that admits the mount pods.
+                    enum:
+                    - restricted
+                    - baseline
+                    - privileged
+                    type: string
                   priorityClassName:
                     description: PriorityClassName replaces the default priority class.
                     type: string
@@ -1519,8 +1528,8 @@ spec:
                   upgrade:
                     default: OnNextMount
                     description: |-
-                      Upgrade is OnNextMount, where only new workloads get a new image, or Live, which also moves
-                      running workloads to it, a few at a time.
+                      Upgrade is OnNextMount, where only new mounts get a new image or new settings, or Live, which
+                      also moves running workloads to them, a few at a time.
                     enum:
                     - OnNextMount
                     - Live

@@ -81,6 +81,9 @@ func Diagnose(e *Evidence, now time.Time) *Diagnosis {
 		r.Verdict, r.Summary = Problem, fmt.Sprintf("%s has a problem: %s.", subject, worst.Reason)
 	case Unknown:
 		r.Summary = subject + " shows no problem, but its storage is not known to work yet."
+		if !slices.ContainsFunc(r.Volumes, func(c Chain) bool { return !c.waitsOnlyForContainers() }) {
+			r.Summary = subject + " has not started, though its S3 volumes show no problem."
+		}
 		if e.Claim == nil && leaving(e.Workloads[0].Pod) {
 			r.Summary = subject + " waits for its volumes to be unmounted, which waits for their uploads."
 		}
@@ -88,9 +91,6 @@ func Diagnose(e *Evidence, now time.Time) *Diagnosis {
 		r.Verdict, r.Summary = Healthy, subject+" is healthy."
 		if worst.has(Hidden) {
 			r.Summary = subject + " is healthy, as far as your rights show."
-		}
-		if e.Claim == nil && !started(e.Workloads[0].Pod) {
-			r.Summary = subject + " has not started, but its S3 volumes are healthy."
 		}
 	}
 	return r
@@ -108,7 +108,7 @@ func follow(e *Evidence, use *Use, now time.Time) Chain {
 	}{
 		{LinkPod, q.checkPod}, {LinkDriver, q.checkDriver}, {LinkClaim, q.checkClaim}, {LinkVolume, q.checkVolume},
 		{LinkPlugin, q.checkPlugin}, {LinkMount, q.checkMount}, {LinkMountPod, q.checkMountPod}, {LinkEngine, q.checkEngine},
-		{LinkUploads, q.checkUploads},
+		{LinkUploads, q.checkUploads}, {LinkContainers, q.checkContainers},
 	} {
 		found := link.check()
 		if found.state == Hidden {
@@ -137,6 +137,10 @@ func (c *Chain) has(state State) bool {
 	return slices.ContainsFunc(c.Links, func(link Link) bool { return link.State == state })
 }
 
+func (c *Chain) waitsOnlyForContainers() bool {
+	return len(c.Links) > 0 && c.Links[len(c.Links)-1].Name == LinkContainers && !c.has(Unread)
+}
+
 func (q *inquiry) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(q.chain.Notes, text) {
 		q.chain.Notes = append(q.chain.Notes, text)
@@ -153,8 +157,11 @@ func (q *inquiry) onNode() bool {
 		return false
 	}
 	// The kubelet leaves out a volume that no container mounts.
-	wanted := slices.ContainsFunc(slices.Concat(q.pod.Spec.InitContainers, q.pod.Spec.Containers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == q.Volume.Name })
+	return mounts(q.pod, q.Volume.Name) && (q.Volume.CSI != nil || q.bound() || q.Claim.Err != nil)
+}
+
+func mounts(pod *corev1.Pod, volumeName string) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volumeName })
 	})
-	return wanted && (q.Volume.CSI != nil || q.bound() || q.Claim.Err != nil)
 }

@@ -192,7 +192,7 @@ var _ = Describe("A report", func() {
 	It("passes on what else holds up a pod whose volumes are mounted", func() {
 		s := newScene().event(time.Minute, "Failed", "ErrImagePull")
 		s.pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
-		Expect(s.diagnose()).To(And(HaveField("Summary", HaveSuffix("has not started, but its S3 volumes are healthy.")),
+		Expect(s.diagnose()).To(And(HaveField("Verdict", Unknown), HaveField("Summary", HaveSuffix("has not started, though its S3 volumes show no problem.")),
 			HaveField("Volumes", ConsistOf(HaveField("Notes", ConsistOf(HaveSuffix("ErrImagePull")))))))
 	})
 

@@ -81,7 +81,7 @@ func subjectOf(event corev1.Event, candidates ...string) string {
 
 func (q *inquiry) testimonies() []testimony {
 	if started(q.pod) || q.published() {
-		return q.sinceMounting()
+		return append(q.sinceMounting(), q.toldNoAccess()...)
 	}
 	// Only the latest cause holds: the ones before it may have been mended.
 	var latest *testimony
@@ -149,7 +149,7 @@ func (q *inquiry) addHistory() {
 				history = append(history, event)
 			}
 		case names.ReasonMountRepaired, names.ReasonEmptyPrefix, names.ReasonOperationRefused, names.ReasonUploadsLost, names.ReasonUploadsPending, names.ReasonNotRescheduled,
-			names.ReasonReadAheadNotSet, names.ReasonPreloadIncomplete:
+			names.ReasonFormerPrefix, names.ReasonReadAheadNotSet, names.ReasonPreloadIncomplete:
 			if !q.isCause(event) {
 				history = append(history, event)
 			}

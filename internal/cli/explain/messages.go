@@ -60,7 +60,7 @@ func whyNotMounted(event corev1.Event) (testimony, bool) {
 		return kubeletTestimony(event)
 	case names.ReasonMountFailed:
 		return at(LinkEngine, fixReadLog)
-	case names.ReasonInvalidVolume, names.ReasonInlineVolumesOff, names.ReasonDuplicateHandle:
+	case names.ReasonInvalidVolume, names.ReasonInlineVolumesOff, names.ReasonDuplicateHandle, names.ReasonClaimListedTwice:
 		return at(LinkVolume, fixVolume)
 	case names.ReasonServiceAccountMissing, names.ReasonMountRefused, names.ReasonDriverRemoved:
 		return at(LinkMount, fixAskStatus)

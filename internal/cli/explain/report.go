@@ -45,6 +45,8 @@ const (
 	LinkEngine   = "engine"
 	// LinkUploads is shown only when written files are held or lost, or that cannot be read.
 	LinkUploads = "uploads"
+	// LinkContainers is shown only when a container does not run, or may not read the volume.
+	LinkContainers = "containers"
 	// LinkSnapshot is the only link of a VolumeSnapshot.
 	LinkSnapshot = "snapshot"
 )

@@ -19,6 +19,9 @@ func (q *inquiry) checkVolume() finding {
 	if err := cmp.Or(q.PV.Err, cluster.Err); err != nil {
 		return unseen(err)
 	}
+	if twice, found := q.listedTwice(); found {
+		return brokenBy(twice, "")
+	}
 	switch twin := q.twin(); {
 	case q.Volume.CSI == nil && q.PV.Missing():
 		return broken("ClaimLost", fmt.Sprintf("PersistentVolume %s does not exist", q.sourceName()), "create it again, with the same bucket and prefix")

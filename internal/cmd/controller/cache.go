@@ -52,7 +52,7 @@ func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 
 func trimNode(node *corev1.Node) {
 	trimmed := corev1.Node{ObjectMeta: identity(&node.ObjectMeta), Spec: corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable, ProviderID: node.Spec.ProviderID}}
-	trimmed.Labels = node.Labels
+	trimmed.Labels, trimmed.Status.NodeInfo.KubeletVersion = node.Labels, node.Status.NodeInfo.KubeletVersion
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: condition.Type, Status: condition.Status}}
@@ -72,18 +72,29 @@ func trimPod(pod *corev1.Pod) bool {
 		trimmed.Labels, trimmed.Annotations = pod.Labels, pod.Annotations
 		trimmed.Status.Reason, trimmed.Status.Message = pod.Status.Reason, pod.Status.Message
 		trimmed.Status.Conditions = conditions(pod, corev1.PodReadyToStartContainers, corev1.PodReady, corev1.PodScheduled, corev1.DisruptionTarget)
-		for _, status := range pod.Status.ContainerStatuses {
-			trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, corev1.ContainerStatus{
-				Name: status.Name, State: status.State, LastTerminationState: status.LastTerminationState, RestartCount: status.RestartCount,
-			})
-		}
+		trimmed.Status.InitContainerStatuses, trimmed.Status.ContainerStatuses = states(pod.Status.InitContainerStatuses), states(pod.Status.ContainerStatuses)
 	case len(trimmed.Spec.Volumes) > 0:
 		trimmed.Status.Conditions = conditions(pod, corev1.PodReadyToStartContainers)
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			if status.User != nil && status.User.Linux != nil && status.User.Linux.UID != 0 {
+				trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, corev1.ContainerStatus{Name: status.Name, User: status.User})
+			}
+		}
 	default:
 		return false
 	}
 	*pod = trimmed
 	return true
+}
+
+func states(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	var kept []corev1.ContainerStatus
+	for _, status := range statuses {
+		kept = append(kept, corev1.ContainerStatus{
+			Name: status.Name, Ready: status.Ready, State: status.State, LastTerminationState: status.LastTerminationState, RestartCount: status.RestartCount,
+		})
+	}
+	return kept
 }
 
 // isOurs also looks at the command, which unlike a label cannot be taken off a pod.
@@ -118,17 +129,21 @@ func workloadSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		return kept
 	}
 	kept.ServiceAccountName, kept.SchedulingGates = spec.ServiceAccountName, spec.SchedulingGates
-	if spec.SecurityContext != nil && spec.SecurityContext.FSGroup != nil {
-		kept.SecurityContext = &corev1.PodSecurityContext{FSGroup: spec.SecurityContext.FSGroup}
+	if s := spec.SecurityContext; s != nil && (s.FSGroup != nil || s.RunAsUser != nil || s.RunAsNonRoot != nil) {
+		kept.SecurityContext = &corev1.PodSecurityContext{FSGroup: s.FSGroup, RunAsUser: s.RunAsUser, RunAsNonRoot: s.RunAsNonRoot}
 	}
-	add := func(name string, mounts []corev1.VolumeMount) {
-		kept.Containers = append(kept.Containers, corev1.Container{Name: name, VolumeMounts: mounts})
+	add := func(name string, mounts []corev1.VolumeMount, s *corev1.SecurityContext) {
+		container := corev1.Container{Name: name, VolumeMounts: mounts}
+		if s != nil && (s.RunAsUser != nil || s.RunAsNonRoot != nil) {
+			container.SecurityContext = &corev1.SecurityContext{RunAsUser: s.RunAsUser, RunAsNonRoot: s.RunAsNonRoot}
+		}
+		kept.Containers = append(kept.Containers, container)
 	}
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		add(container.Name, container.VolumeMounts)
+		add(container.Name, container.VolumeMounts, container.SecurityContext)
 	}
 	for _, container := range spec.EphemeralContainers {
-		add(container.Name, container.VolumeMounts)
+		add(container.Name, container.VolumeMounts, container.SecurityContext)
 	}
 	return kept
 }

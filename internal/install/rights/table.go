@@ -107,6 +107,8 @@ func controllerRights() []Right {
 			Reason: "Elect a leader."},
 		{Scope: MountNamespace, Group: core, Resources: "pods", Verbs: "create patch delete",
 			Reason: "Make mount pods, claim spares and remove both."},
+		{Scope: MountNamespace, Group: core, Resources: "events", Verbs: "list",
+			Reason: "Read why a mount pod gets no sandbox."},
 	}, metricsRights()...)
 }
 
