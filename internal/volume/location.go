@@ -39,7 +39,7 @@ func (p *parser) location() error {
 	if len(prefix) >= MaxKeyLength {
 		return fmt.Errorf("the prefix has %d bytes, and a whole key can have %d; shorten it", len(prefix), MaxKeyLength)
 	}
-	p.checkSlashes(prefix)
+	p.checkPrefixText(prefix)
 	p.volume.Bucket, p.volume.Prefix = bucket, prefix
 	return nil
 }

@@ -130,8 +130,14 @@ func hasDots(prefix string) bool {
 	return slices.ContainsFunc(strings.Split(prefix, "/"), func(part string) bool { return part == "." || part == ".." })
 }
 
-// checkSlashes warns of a prefix that is valid, but under which few buckets have anything.
-func (p *parser) checkSlashes(prefix string) {
+// notLiteral matches what is seldom meant as part of a key: a wildcard, a Windows path, a variable, or a character that cannot be seen.
+var notLiteral = regexp.MustCompile(`[*\\\p{Cf}]|\$[{(]|\{\{`)
+
+// checkPrefixText warns of a prefix that is valid, but under which few buckets have anything.
+func (p *parser) checkPrefixText(prefix string) {
+	if odd := notLiteral.FindString(prefix); odd != "" && !p.source.Provisioned {
+		p.warn("prefix %q has %+q, which is taken letter for letter; write the prefix as the bucket's keys begin%s", prefix, odd, staysPut)
+	}
 	parts := strings.FieldsFunc(prefix, func(r rune) bool { return r == '/' })
 	switch plain := withSlash(strings.Join(parts, "/")); {
 	case plain == prefix || strings.Contains(prefix, "://"):

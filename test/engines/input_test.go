@@ -105,3 +105,15 @@ var _ = describeEngines("A read that the store refuses", all, func(engine v1alph
 		Entry("for keys that may only list", "cat dir/file", func(r *http.Request) bool { return !r.URL.Query().Has("list-type") }),
 	)
 })
+
+var _ = describeEngines("A read that the store does not answer", []v1alpha1.Engine{mountpoint, rclone}, func(engine v1alpha1.Engine) {
+	It("is reported", func() {
+		p, front := newPod(engine, "aws-max-attempts=1"), testenv.StartProxy("127.0.0.1", store.Endpoint)
+		p.source.S3.Endpoint = front.URL
+		store.Put(p.bucket, "dir/file", []byte("text"))
+		p.mount()
+		front.Cut()
+		Expect(p.try("cat dir/file")).Error().To(HaveOccurred())
+		Eventually(p.notices).Should(notice(protocol.Refused, "a read failed: the store did not answer"))
+	})
+})

@@ -3,6 +3,7 @@ package rclone
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -57,7 +58,7 @@ func (r *rclone) Read(raw []byte) string {
 		r.Tell(protocol.UploadFailed, line.Object, "rclone has dropped a change to a file that it could not complete; check the object, and write the file again")
 	case strings.HasPrefix(line.Message, "symlinks not supported"):
 		r.Tell(protocol.Refused, line.Object, engine.SymlinkRefused)
-	case line.Level == "error" && failedRead(line.Message) && engine.ReadFailure(line.Message) != "":
+	case line.Level == "error" && readError.MatchString(line.Message) && engine.ReadFailure(line.Message) != "":
 		r.Tell(protocol.Refused, line.Object, engine.ReadFailure(line.Message))
 	case strings.HasPrefix(line.Message, "File.Remove file error") && engine.StoreRefusal(line.Message) != "":
 		r.Tell(protocol.Refused, line.Object, "a delete failed: "+engine.StoreRefusal(line.Message))
@@ -68,6 +69,5 @@ func (r *rclone) Read(raw []byte) string {
 	return line.Time + " " + strings.ToUpper(line.Level) + " " + strings.Join(strings.Fields(line.Message), " ")
 }
 
-func failedRead(message string) bool {
-	return strings.HasPrefix(message, "Dir.Stat error") || strings.Contains(message, "Dir.ReadDirAll error") || strings.HasPrefix(message, "vfs cache: failed to download")
-}
+// readError matches the error that a program gets for a look-up, a listing or a read.
+var readError = regexp.MustCompile(`^(IO error|Dir\.Stat error|vfs cache: failed to download).*(S3: (GetObject|HeadObject|ListObjects)|GLACIER)`)
