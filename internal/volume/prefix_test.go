@@ -71,6 +71,9 @@ var _ = Describe("What a mount would fail on", func() {
 		Expect(v.Warnings).To(ConsistOf(ContainSubstring(text)))
 		Expect(v.CheckNew() != nil).To(Equal(refused))
 	},
+		Entry(nil, "@bucketName=dev.test.build|@region=us-west-2", `"region" is a mount option`, false),
+		Entry(nil, "@mounter=geesefs", "the attribute engine", false),
+		Entry(nil, "@options=--dir-mode 0777", "the field mountOptions", false),
 		Entry(nil, "memory-target=1024", "needs Mountpoint 1.24", false),
 		Entry(nil, "upload-checksums=sha256", "crc32c, crc64nvme or off", false),
 		Entry(nil, "sse=aws:kms|sse-kms-key-id=k1", "not the ARN of a key", true),

@@ -66,18 +66,23 @@ var _ = Describe("Mistakes that people make", Ordered, ContinueOnFailure, framew
 		stranger := f.CreatePod("stranger", node, framework.NonRoot(), framework.Mount(closed))
 
 		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "typed"}, Provisioner: framework.DriverName,
-			Parameters: map[string]string{"bucket-name": f.S3.NewBucket() + " \n"}}
+			Parameters: map[string]string{"bucket-name": f.S3.NewBucket() + " \n", "mountpointContainerResourcesRequestsCpu": "0"}}
 		claim := f.BuildVolume(framework.WithBucket("unused")).Claim
 		claim.Spec.VolumeName, claim.Spec.StorageClassName = "", &class.Name
 		f.Create(class, claim)
 		typed = f.StartPod("typed", node, framework.NonRoot(), framework.MountClaim(claim.Name), framework.Container("second"), framework.NonRoot(),
-			framework.MountAt(shared, corev1.VolumeMount{MountPath: "/check.txt", SubPath: "dir/check.txt"}))
+			framework.MountAt(shared, corev1.VolumeMount{MountPath: "/check.txt", SubPath: "dir/check.txt"}), func(pod *corev1.Pod) {
+				first := *pod.Spec.Containers[0].DeepCopy()
+				first.Name, first.Command = "first", []string{"sh", "-ec", "echo -n new >/data/file"}
+				pod.Spec.InitContainers = []corev1.Container{first}
+			})
 		f.WaitRunning(stranger)
 		Expect(f.TrySh(stranger, "ls /data/")).Error().To(MatchError(ContainSubstring("Permission denied")))
 	})
 
-	It("do no harm in a class's bucket-name, and one file can be a subPath", func() {
-		Expect(f.Sh(typed, "echo -n new >/data/file; cat /data/file")).To(Equal("new"))
+	It("do no harm in a class's bucket-name, in a request of 0, in an init container or with one file as a subPath", func() {
+		Expect(f.Sh(typed, "cat /data/file")).To(Equal("new"))
+		Expect(f.MountPods()).To(ContainElement(Satisfy(func(pod corev1.Pod) bool { return pod.Spec.Containers[0].Resources.Requests.Cpu().IsZero() })))
 		Expect(f.Exec(typed, "second", "cat", "/check.txt")).To(Equal("text"))
 		Expect(f.CLI("explain", "pod/typed", "-n", f.Namespace)).To(HaveField("ExitCode", 0))
 	})

@@ -117,3 +117,22 @@ var _ = describeEngines("A read that the store does not answer", []v1alpha1.Engi
 		Eventually(p.notices).Should(notice(protocol.Refused, "a read failed: the store did not answer"))
 	})
 })
+
+var _ = describeEngines("A read of an archived object", []v1alpha1.Engine{mountpoint, rclone}, func(engine v1alpha1.Engine) {
+	It("is reported", func() {
+		p, front := newPod(engine, "aws-max-attempts=1"), testenv.StartProxy("127.0.0.1", store.Endpoint)
+		p.source.S3.Endpoint = front.URL
+		store.Put(p.bucket, "file", []byte("text"))
+		front.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/file") {
+				testenv.WriteS3Error(w, http.StatusForbidden, "InvalidObjectState")
+				return
+			}
+			w.Header().Set("X-Amz-Storage-Class", "GLACIER")
+			next.ServeHTTP(w, r)
+		})
+		p.mount()
+		Expect(p.try("cat file")).Error().To(HaveOccurred())
+		Eventually(p.notices).Should(notice(protocol.Refused, "a read failed: the object is archived"))
+	})
+})
