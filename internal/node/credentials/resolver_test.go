@@ -27,9 +27,9 @@ var _ = Describe("Keys", func() {
 	}
 
 	It("have either family of names, and any space around them", func() {
-		want := &protocol.Keys{ID: "id", Secret: "hunter2", SessionToken: "token"}
-		Expect(Keys(secret("key_id", "id\n", "access_key", "hunter2\r\n", "session_token", " token"))).To(Equal(want))
-		Expect(Keys(secret("AWS_ACCESS_KEY_ID", "\ufeffid", "AWS_SECRET_ACCESS_KEY", "hunter2", "AWS_SESSION_TOKEN", "token"))).To(Equal(want))
+		want := &protocol.Keys{ID: "id", Secret: "hunter2", SessionToken: "token=="}
+		Expect(Keys(secret("key_id", "id\n", "access_key", "hunter2\r\n", "session_token", " token=="))).To(Equal(want))
+		Expect(Keys(secret("AWS_ACCESS_KEY_ID", "\ufeffid", "AWS_SECRET_ACCESS_KEY", "hunter2", "AWS_SESSION_TOKEN", "token=="))).To(Equal(want))
 	})
 
 	DescribeTable("are refused without their values", func(text string, entries ...string) {
