@@ -82,7 +82,8 @@ demo-down: ## Stop that cluster and delete its state.
 
 .PHONY: test-e2e
 test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, long ones too.
-	hack/tools.sh prometheus >/dev/null # The suite has no network to fetch it from.
+	hack/tools.sh prometheus >/dev/null # The suite has no network to fetch these from.
+	hack/tools.sh minio >/dev/null
 	hack/tools.sh released >/dev/null # Nor the modules of these.
 	hack/tools.sh snapshot-controller >/dev/null
 	for engine in $(ENGINES); do \

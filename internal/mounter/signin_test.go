@@ -93,15 +93,15 @@ var _ = Describe("The network's settings", func() {
 	})
 
 	It("give the engine NO_PROXY in the one form that it knows", func() {
-		s := newSettings(nil, map[string]string{"NO_PROXY": "*.amazonaws.com, store:443,other:9000,10.0.0.0/8"}, &volume.Volume{})
-		Expect(s.proxyEnv()).To(ConsistOf("no_proxy=.amazonaws.com,store,other:9000,10.0.0.0/8"))
+		s := access.NewSettings(nil, map[string]string{"NO_PROXY": "*.amazonaws.com, store:443,other:9000,10.0.0.0/8"}, &volume.Volume{})
+		Expect(proxyEnv(s, &volume.Volume{})).To(ConsistOf("no_proxy=.amazonaws.com,store,other:9000,10.0.0.0/8"))
 	})
 
 	It("let the volume win, and keep the pod's other variables from the engine", func() {
 		v := &volume.Volume{HTTPSProxy: "own:1", STSRegion: "sts", PodIdentity: true, Endpoint: "http://store"}
 		environ := []string{"AWS_ACCESS_KEY_ID=x", "RCLONE_CONFIG=x", "TZ=UTC", "NO_PROXY=pod"}
 		s := access.NewSettings(environ, map[string]string{"HTTPS_PROXY": "cluster:1", "AWS_REGION": "plugin"}, v)
-		Expect(proxyEnv(s)).To(ConsistOf("https_proxy=own:1", "no_proxy=pod"))
+		Expect(proxyEnv(s, v)).To(ConsistOf("https_proxy=own:1", "no_proxy=pod"))
 		Expect(engineEnv(environ, s, v)).To(ConsistOf("TZ=UTC", "AWS_EC2_METADATA_DISABLED=true"))
 		Expect([]string{s.STSRegion, s.BucketRegion}).To(HaveEach("sts"))
 	})
