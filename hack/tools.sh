@@ -4,7 +4,8 @@
 #   tools.sh envtest    the folder of etcd, kube-apiserver and kubectl: KUBEBUILDER_ASSETS if set,
 #                       else from conda-forge if there is a conda client, else from setup-envtest
 #   tools.sh cluster    the folder of all Kubernetes programs, etcd, weed and rclone, from conda-forge
-#   tools.sh weed | rclone | s3fs | minio | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
+#   tools.sh weed | rclone | s3fs | minio | garage | prometheus | promtool | golangci-lint | shellcheck | actionlint | helm    the program itself
+#   tools.sh ceph       a root folder with Debian's Ceph, its libraries and their loader
 #   tools.sh released   the released mountpoint-operator, built from this repository's history
 #   tools.sh snapshot-controller    Kubernetes' own, from its Go module; its CRDs are in the folder crd beside it
 #   tools.sh conda      the conda client; fails if there is none
@@ -99,6 +100,21 @@ prometheus_program() {
   echo "$cache/prometheus/usr/bin/$1"
 }
 
+# unpack_debian RELEASE DIR PACKAGE... unpacks packages, and all that they depend on, into DIR, and goes there.
+unpack_debian() {
+  local release=$1 dir=$2
+  shift 2
+  echo "tools: unpacking $* from Debian $release into $dir"
+  rm -rf "$dir" && mkdir -p "$dir"/apt/{lists,archives}/partial && cd "$dir" && touch apt/status
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${DEBIAN_MIRROR:-http://deb.debian.org}/debian $release main" >apt/sources.list
+  apt=(apt-get -qq -o Dir::State="$dir/apt" -o Dir::State::Status="$dir/apt/status" -o Dir::Cache="$dir/apt"
+    -o Dir::Etc::SourceList="$dir/apt/sources.list" -o Dir::Etc::SourceParts=- -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  "${apt[@]}" install -y --download-only --no-install-recommends "$@"
+  for deb in apt/archives/*.deb; do dpkg -x "$deb" .; done
+  rm -rf apt
+}
+
 # s3fs is the package of the image's release of Debian, whatever this machine runs. So it brings its own libraries and loader.
 s3fs() {
   local dir=$cache/s3fs-$DEBIAN_RELEASE
@@ -106,20 +122,26 @@ s3fs() {
   (
     flock 9
     [[ ! -e $dir/complete ]] || exit 0
-    echo "tools: unpacking s3fs from Debian $DEBIAN_RELEASE into $dir"
     patchelf=$(conda_env patchelf="$PATCHELF_VERSION")/patchelf
-    rm -rf "$dir" && mkdir -p "$dir"/apt/{lists,archives}/partial && cd "$dir" && touch apt/status
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${DEBIAN_MIRROR:-http://deb.debian.org}/debian $DEBIAN_RELEASE main" >apt/sources.list
-    apt=(apt-get -qq -o Dir::State="$dir/apt" -o Dir::State::Status="$dir/apt/status" -o Dir::Cache="$dir/apt"
-      -o Dir::Etc::SourceList="$dir/apt/sources.list" -o Dir::Etc::SourceParts=- -o APT::Sandbox::User="$(id -un)")
-    "${apt[@]}" update
-    "${apt[@]}" install -y --download-only --no-install-recommends s3fs
-    for deb in apt/archives/*.deb; do dpkg -x "$deb" .; done
+    unpack_debian "$DEBIAN_RELEASE" "$dir" s3fs
     loader=$(echo "$dir"/usr/lib/*-linux-gnu/ld-linux-*)
     "$patchelf" --set-interpreter "$loader" --force-rpath --set-rpath "${loader%/*}" usr/bin/s3fs
-    rm -rf apt && touch complete
+    touch complete
   ) 9>"$dir.lock" >&2
   echo "$dir/usr/bin/s3fs"
+}
+
+# Ceph's packages are unpacked, not installed, so that no service starts.
+ceph() {
+  local dir=$cache/ceph-$CEPH_DEBIAN_RELEASE
+  mkdir -p "$cache"
+  (
+    flock 9
+    [[ ! -e $dir/complete ]] || exit 0
+    unpack_debian "$CEPH_DEBIAN_RELEASE" "$dir" radosgw ceph-mon ceph-osd
+    touch complete
+  ) 9>"$dir.lock" >&2
+  echo "$dir"
 }
 
 linter() { local dir; dir=$(conda_env "$1=$2"); echo "$dir/$1"; }
@@ -172,15 +194,16 @@ snapshot_controller() {
 }
 
 case ${1:-} in
-  envtest | cluster | s3fs | helm | released) "$1" ;;
+  envtest | cluster | s3fs | ceph | helm | released) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
   rclone) s3_program rclone "$RCLONE_VERSION" ;;
   minio) dir=$(conda_env minio-server="$MINIO_VERSION"); echo "$dir/minio" ;;
+  garage) dir=$(conda_env garage="$GARAGE_VERSION"); echo "$dir/garage" ;;
   prometheus | promtool) prometheus_program "$1" ;;
   golangci-lint) linter golangci-lint "$GOLANGCI_LINT_VERSION" ;;
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
   actionlint) linter actionlint "$ACTIONLINT_VERSION" ;;
   snapshot-controller) snapshot_controller ;;
   conda) conda_client ;;
-  *) sed -n '2,12s/^# \?//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,13s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

@@ -14,12 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 )
 
-// Region is the region of every test bucket.
+// Region is the region of every test bucket, except on Garage.
 const Region = "us-east-1"
 
 // S3 is a test's direct view of an S3 server. Requests use path style.
 type S3 struct {
 	Endpoint  string
+	Region    string
 	AccessKey string
 	SecretKey string
 	Client    *s3.Client
@@ -27,9 +28,18 @@ type S3 struct {
 
 // NewS3 returns a view of the server at endpoint. It takes nothing from the environment.
 func NewS3(endpoint, accessKey, secretKey string) *S3 {
-	return &S3{Endpoint: endpoint, AccessKey: accessKey, SecretKey: secretKey, Client: s3.New(s3.Options{
+	return newS3(endpoint, Region, accessKey, secretKey)
+}
+
+// As returns a view of the same server with other keys.
+func (s *S3) As(accessKey, secretKey string) *S3 {
+	return newS3(s.Endpoint, s.Region, accessKey, secretKey)
+}
+
+func newS3(endpoint, region, accessKey, secretKey string) *S3 {
+	return &S3{Endpoint: endpoint, Region: region, AccessKey: accessKey, SecretKey: secretKey, Client: s3.New(s3.Options{
 		BaseEndpoint:               &endpoint,
-		Region:                     Region,
+		Region:                     region,
 		UsePathStyle:               true,
 		Credentials:                credentials.NewStaticCredentialsProvider(accessKey, secretKey, ""),
 		HTTPClient:                 &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}},
