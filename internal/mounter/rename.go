@@ -30,7 +30,7 @@ func (s *session) renames() *guard.Renames {
 	}
 	var found atomic.Pointer[store.Config]
 	return &guard.Renames{
-		Volume: s.volume, Keys: keys, Failed: s.renameFailed,
+		Volume: s.volume, Failed: s.renameFailed,
 		Open: func(ctx context.Context, moved func()) (*store.Bucket, error) {
 			open := func(cfg store.Config) *store.Bucket {
 				return store.New(cfg, watchedClient{s.network, moved}, keys, retry.NewStandard(func(o *retry.StandardOptions) {

@@ -20,11 +20,9 @@ func (s *session) newSigner(ctx context.Context, bucket *store.Bucket) (*guard.S
 	}
 	config := guard.SignerConfig{
 		Address: address, Bucket: v.Bucket, Prefix: v.Prefix, Region: bucket.Region(), ReadOnly: v.ReadOnly,
-		Client:  countedClient{s.network, s.reporter.count},
-		Headers: s.headers(map[string]string{"expected-bucket-owner": "X-Amz-Expected-Bucket-Owner"}),
-		ObjectHeaders: s.headers(map[string]string{
-			"storage-class": "X-Amz-Storage-Class", "sse": "X-Amz-Server-Side-Encryption", "sse-kms-key-id": "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id",
-		}),
+		Client:        countedClient{s.network, s.reporter.count},
+		Headers:       s.headers(map[string]string{"expected-bucket-owner": "X-Amz-Expected-Bucket-Owner"}),
+		ObjectHeaders: s.objectHeaders(),
 	}
 	config.Headers.Set("User-Agent", s.config.UserAgent)
 	if v.Options.Has("requester-pays") {
@@ -35,6 +33,13 @@ func (s *session) newSigner(ctx context.Context, bucket *store.Bucket) (*guard.S
 	}
 	s.reporter.count(protocol.Usage{})
 	return guard.NewSigner(config), nil
+}
+
+// objectHeaders go with each request that begins an object.
+func (s *session) objectHeaders() http.Header {
+	return s.headers(map[string]string{
+		"storage-class": "X-Amz-Storage-Class", "sse": "X-Amz-Server-Side-Encryption", "sse-kms-key-id": "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id",
+	})
 }
 
 // headers turns the mount options that the volume has into the headers that stand for them.

@@ -176,6 +176,11 @@ func (s *session) startGuard() (*guard.Guard, error) {
 			}
 		},
 		Failed: s.logUnreachable,
+
+		Keys: s.signIn, ObjectHeaders: s.objectHeaders(),
+		DropsChecksums: func() {
+			s.config.Log.Info("The store does not take trailing checksums, so the store guard sends uploads without them")
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -126,10 +126,14 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		c.config.Failed(err)
 		return false
 	}
+	mend, err := c.adapt(ctx, r)
+	if err != nil {
+		c.config.Failed(err)
+		return false
+	}
 	upload := c.meter.follow(r)
 	if c.store == nil || c.store.host != r.Host {
 		c.store.close()
-		var err error
 		if c.store, err = c.connect(ctx, r.Host); err != nil {
 			if ctx.Err() == nil {
 				c.config.Failed(err)
@@ -138,7 +142,8 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		}
 	}
 	c.store.upload.Store(upload)
-	err := c.store.send(r, c.in.Buffered())
+	c.store.mend.Store(&mend)
+	err = c.store.send(r, c.in.Buffered())
 	if err != nil && c.store.hungUp {
 		// A store can refuse an upload and hang up before it has read the body. That answer must arrive.
 		c.linger()

@@ -7,6 +7,8 @@
 // would without the guard, and a request costs a fraction of what it does in a reverse proxy. On the
 // way it counts what the store takes of uploads.
 //
+// The exceptions are the steps of a multipart upload that some stores get wrong; see adapt.
+//
 // With Config.Renames it carries out a rename itself, as a copy and a delete, on Amazon S3 too.
 // With Config.Size it refuses new files while the volume is full.
 package guard
@@ -22,7 +24,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -58,6 +63,12 @@ type Config struct {
 	// AllOfAmazon makes each of Amazon S3's hosts the store. The engine picks one by the bucket and its region.
 	AllOfAmazon bool
 	Network     Network
+	// Keys are the volume's current ones. They sign the requests that the guard has changed.
+	Keys aws.CredentialsProvider
+	// ObjectHeaders go with an object that the guard stores for the engine.
+	ObjectHeaders http.Header
+	// DropsChecksums is called once, when the store turns out not to take the engine's checksums.
+	DropsChecksums func()
 	// Renames is nil for a guard that refuses them.
 	Renames *Renames
 	// Size is nil without enforceSize.
@@ -78,6 +89,8 @@ type Guard struct {
 	listener  net.Listener
 	dropAll   context.CancelFunc
 	meter     meter
+	// trailers is trailersUntried, trailersWork or trailersFail.
+	trailers atomic.Int32
 	// renamer is nil without Config.Renames.
 	renamer *renamer
 }

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"k8s.io/utils/lru"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
@@ -22,6 +21,9 @@ import (
 // heartbeat is the time between the interim answers to a rename. The engine drops a connection that
 // is silent for 30 s, and fails the call after its last attempt.
 const heartbeat = 5 * time.Second
+
+// processing is an interim answer.
+const processing = "HTTP/1.1 102 Processing\r\n\r\n"
 
 // entryLifetime outlasts the 100 ms for which the kernel trusts a name under metadata-ttl=minimal.
 const entryLifetime = 120 * time.Millisecond
@@ -33,8 +35,6 @@ type Renames struct {
 	Volume *volume.Volume
 	// Open returns the volume's bucket, which calls moved whenever the store has carried out a request.
 	Open func(ctx context.Context, moved func()) (*store.Bucket, error)
-	// Keys are the volume's current ones.
-	Keys aws.CredentialsProvider
 	// Failed is called for a rename that the engine is told has failed, unless a name is taken or missing.
 	Failed func(file string, err error)
 }
@@ -104,7 +104,7 @@ func (c *engineConn) rename(r *http.Request) {
 			c.answerRename(outcome.err)
 			return
 		case <-ticker.C:
-			if _, err := io.WriteString(c.conn, "HTTP/1.1 102 Processing\r\n\r\n"); err != nil {
+			if _, err := io.WriteString(c.conn, processing); err != nil {
 				return
 			}
 		}

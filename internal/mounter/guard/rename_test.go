@@ -63,8 +63,8 @@ var _ = Describe("A guard that renames", Ordered, ContinueOnFailure, func() {
 		endpoint, err := url.Parse(s3.Endpoint)
 		Expect(err).NotTo(HaveOccurred())
 		keys := credentials.NewStaticCredentialsProvider(s3.AccessKey, s3.SecretKey, "")
-		guard, err := Start(Config{Endpoint: endpoint, Network: &testNetwork{}, Renames: &Renames{
-			Volume: &volume.Volume{Bucket: bucket, Prefix: "p/"}, Keys: keys, Failed: func(string, error) {},
+		guard, err := Start(Config{Endpoint: endpoint, Network: &testNetwork{}, Keys: keys, Renames: &Renames{
+			Volume: &volume.Volume{Bucket: bucket, Prefix: "p/"}, Failed: func(string, error) {},
 			Open: func(context.Context, func()) (*store.Bucket, error) {
 				return store.New(store.Config{Bucket: bucket, Endpoint: s3.Endpoint, PathStyle: true}, &http.Client{}, keys, store.QuickRetryer()), nil
 			},

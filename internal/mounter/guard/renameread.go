@@ -4,10 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
-	"time"
-
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
@@ -71,24 +67,5 @@ func (g *Guard) followRename(ctx context.Context, r *http.Request) error {
 		return err
 	}
 	r.Header.Set("If-Match", object.ETag)
-	return n.signAgain(ctx, r)
-}
-
-// signAgain keeps the region of the engine's signature.
-func (n *renamer) signAgain(ctx context.Context, r *http.Request) error {
-	// Credential=KEY/DATE/REGION/SERVICE/aws4_request
-	credential, _, signed := strings.Cut(r.Header.Get("Authorization"), "/aws4_request")
-	scope := strings.Split(credential, "/")
-	if !signed || len(scope) < 2 {
-		return nil
-	}
-	keys, err := n.Keys.Retrieve(ctx)
-	if err != nil {
-		return err
-	}
-	for _, name := range []string{"Authorization", "X-Amz-Security-Token", proxyAuthorization, "Proxy-Connection"} {
-		r.Header.Del(name)
-	}
-	return v4.NewSigner().SignHTTP(ctx, keys, r, r.Header.Get("X-Amz-Content-Sha256"), scope[len(scope)-1], scope[len(scope)-2], time.Now(),
-		func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
+	return g.signAgain(ctx, r)
 }

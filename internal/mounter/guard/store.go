@@ -37,7 +37,9 @@ type storeConn struct {
 	// unanswered is true from a request's start until the first byte of its answer.
 	unanswered atomic.Bool
 	// upload is the latest request, if that belongs to an upload.
-	upload  atomic.Pointer[upload]
+	upload atomic.Pointer[upload]
+	// mend belongs to the latest request too.
+	mend    atomic.Pointer[mender]
 	hangUp  context.CancelFunc
 	relayed chan struct{}
 }
@@ -73,10 +75,7 @@ func (s *storeConn) relay(engine io.Writer) error {
 	for {
 		n, err := s.conn.Read(buffer[:])
 		if n > 0 {
-			if s.unanswered.Swap(false) {
-				s.upload.Load().answered(buffer[:n])
-			}
-			if _, err := engine.Write(buffer[:n]); err != nil {
+			if err := s.pass(engine, buffer[:n]); err != nil {
 				return err
 			}
 		}
@@ -84,6 +83,18 @@ func (s *storeConn) relay(engine io.Writer) error {
 			return err
 		}
 	}
+}
+
+// pass sends the engine what has just come from the store.
+func (s *storeConn) pass(engine io.Writer, data []byte) error {
+	if s.unanswered.Swap(false) {
+		if mend := *s.mend.Load(); mend != nil {
+			return s.relayMended(engine, data, mend)
+		}
+		s.upload.Load().answered(data)
+	}
+	_, err := engine.Write(data)
+	return err
 }
 
 // close returns once nothing more can be written to the engine. There may be no connection.
