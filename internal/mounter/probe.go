@@ -46,7 +46,7 @@ func (s *session) storeConfig(ctx context.Context) store.Config {
 	v := s.volume
 	cfg := store.ConfigOf(v)
 	cfg.Region, cfg.Identity = s.network.Settings.BucketRegion, s.mount.Credentials.Description
-	cfg.DualStack, cfg.Accelerate = v.Options.Has("dual-stack"), v.Options.Has("transfer-acceleration")
+	cfg.Accelerate = v.Options.Has("transfer-acceleration")
 	if cfg.Region == "" && v.OnAWS() {
 		// Only a region of the bucket's own partition, such as China's, redirects to it.
 		cfg.HomeRegion = s.network.NodeRegion(ctx)

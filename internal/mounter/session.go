@@ -137,7 +137,7 @@ func (s *session) running() bool {
 
 func (s *session) engineConfig() engine.Config {
 	config := s.config.forEngine()
-	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, s.reporter.notify
+	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, (&denials{session: s}).notify
 	config.TakesOver = s.mount.TakesOver
 	config.Count = s.reporter.count
 	config.Limit, config.StoreEmpty = s.limit, s.storeEmpty

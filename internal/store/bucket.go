@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // Bucket is a connection to one bucket, which need not exist. It is for one goroutine.
@@ -32,7 +34,7 @@ func (b *Bucket) Probe(ctx context.Context, prefix string) (empty bool, err erro
 		out, err = b.api.ListObjectsV2(ctx, input)
 	}
 	if err != nil {
-		return false, b.explain(err)
+		return false, b.tellKeysFromRights(ctx, b.explain(err))
 	}
 	if out.Name == nil && out.IsTruncated == nil && out.KeyCount == nil {
 		return false, b.describe(errors.New("the answer is not a bucket listing"), opList)
@@ -51,6 +53,8 @@ func (b *Bucket) Exists(ctx context.Context) (bool, error) {
 
 // HasRegion reports whether anything names the region in which Create would make the bucket.
 func (b *Bucket) HasRegion() bool { return b.cfg.Region != "" || b.cfg.HomeRegion != "" }
+
+func (b *Bucket) onAmazon() bool { return (&volume.Volume{Endpoint: b.cfg.Endpoint}).OnAWS() }
 
 // Region is the one for which requests are signed.
 func (b *Bucket) Region() string { return b.api.Options().Region }

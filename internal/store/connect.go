@@ -56,12 +56,12 @@ type Config struct {
 	Role Role
 }
 
-// ConfigOf returns what a volume says of its bucket. It leaves out the other endpoints, which not every request can use.
+// ConfigOf returns what a volume says of its bucket. It leaves out transfer acceleration, which not every request can use.
 func ConfigOf(v *volume.Volume) Config {
 	cfg := Config{
 		Bucket: v.Bucket, Endpoint: v.Endpoint, Region: v.Region,
 		PathStyle: v.PathStyle && !volume.IsARN(v.Bucket), RequesterPays: v.Options.Has("requester-pays"),
-		Role: RoleOf(v),
+		DualStack: v.Options.Has("dual-stack") && v.Endpoint == "", Role: RoleOf(v),
 	}
 	cfg.ExpectedOwner, _ = v.Options.Get("expected-bucket-owner")
 	cfg.SSE, _ = v.Options.Get("sse")
@@ -123,6 +123,7 @@ func New(cfg Config, client aws.HTTPClient, keys aws.CredentialsProvider, retrye
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
 	}
+	options.APIOptions = append(options.APIOptions, keepNamedRegion)
 	if cfg.DualStack {
 		options.EndpointOptions.UseDualStackEndpoint = aws.DualStackEndpointStateEnabled
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 )
@@ -17,17 +18,22 @@ type Error struct {
 	Status int
 	// Code is S3's name for the refusal.
 	Code string
+	// Refusal is what the code and the store's message come to.
+	Refusal Refusal
 	// Cause and Fix are in a user's words.
 	Cause, Fix string
 
 	bucket string
 	// message is the store's own, and region is where it says that the bucket is.
 	message, region string
+	// expected is the region for which the store wants requests signed. Mountpoint does not follow it, so no engine does.
+	expected string
 }
 
 func (e *Error) Error() string {
 	if e.Code != "" {
-		return fmt.Sprintf("S3 refused %s on bucket %q with %.64s (%s); %s", e.Operation, e.bucket, e.Code, e.message, e.Fix)
+		said := strings.TrimSuffix(fmt.Sprintf("%.64s (%s)", e.Code, e.message), " ()")
+		return fmt.Sprintf("S3 refused %s on bucket %q with %s; %s", e.Operation, e.bucket, said, e.Fix)
 	}
 	return fmt.Sprintf("%s on bucket %q failed: %s; %s", e.Operation, e.bucket, e.Cause, e.Fix)
 }

@@ -19,19 +19,31 @@ const (
 	reachFix = "check the address, that the server is up, and that no network policy or proxy setting keeps the driver's pods from it"
 	// opList is each caller's first request, so it is the one that meets a wrong endpoint.
 	opList = "ListObjectsV2"
+	// minKeyID keeps an id such as "key" or "admin" from being taken out of a message in which it is just a word.
+	minKeyID = 8
 )
 
 // Describe words a failed request to any AWS service at peer. It leaves Fix empty if the server has answered.
 func Describe(err error, peer string) *Error {
-	e := &Error{}
+	e, keyID := &Error{}, ""
 	if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
 		e.Operation = operation.OperationName
 	}
 	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && response.Response != nil && response.Response.Response != nil {
 		e.Status, e.region = response.HTTPStatusCode(), response.Response.Header.Get("X-Amz-Bucket-Region")
+		e.expected = response.Response.Header.Get(namedRegion)
+		if request := response.Response.Request; request != nil {
+			keyID = submatch(signingKey, request.Header.Get("Authorization"))
+		}
 	}
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		e.Code, e.message = refusal.ErrorCode(), fmt.Sprintf("%.200s", strings.Trim(refusal.ErrorMessage(), ". \n"))
+		message := refusal.ErrorMessage()
+		if len(keyID) >= minKeyID {
+			// Garage quotes it.
+			message = strings.ReplaceAll(message, keyID, "[redacted]")
+		}
+		e.Code, e.message = refusal.ErrorCode(), fmt.Sprintf("%.200s", strings.Trim(message, ". \n"))
+		e.Refusal = ReadRefusal(e.Code + " " + e.message)
 		e.Cause = strings.TrimSuffix(fmt.Sprintf("%s answered %.64s: %s", peer, e.Code, e.message), ": ")
 		return e
 	}
@@ -75,10 +87,11 @@ func (b *Bucket) describe(err error, operation string) *Error {
 	switch e.Code {
 	case "NoSuchBucket":
 		e.Cause, e.Fix = fmt.Sprintf("the bucket does not exist at %s (NoSuchBucket)", peer), "create it, or correct the attribute bucketName"
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken":
+		if !b.onAmazon() {
+			e.Fix = "if other keys see it, as happens on Garage, give it that name for the keys of " + b.cfg.Identity + "; else " + e.Fix
+		}
+	case "InvalidToken":
 		e.Fix = "correct the keys of " + b.cfg.Identity
-	case "RequestTimeTooSkewed":
-		e.Fix = "correct the node's clock"
 	case "BucketAlreadyExists", "BucketAlreadyOwnedByYou":
 		e.Fix = "the name is taken, so put ${pv.name} in the class's bucketTemplate"
 	case "InvalidObjectState":
@@ -93,16 +106,29 @@ func (b *Bucket) describe(err error, operation string) *Error {
 		e.Fix = "set spec.s3.region or the mount option region to the bucket's region"
 		fallthrough
 	default:
-		if e.region != "" && e.region != b.Region() {
-			e.Cause = fmt.Sprintf("the bucket is in region %s, not %s", e.region, b.Region())
-			e.Fix = "set spec.s3.region or the mount option region=" + e.region
+		if region := cmp.Or(e.region, e.expected); region != "" && region != b.Region() {
+			e.Cause = fmt.Sprintf("the bucket is in region %s, not %s", region, b.Region())
+			e.message, e.Fix = e.Cause, "set spec.s3.region or the mount option region="+region
 		}
 	}
 	if is[*net.DNSError](err) && b.cfg.Endpoint != "" && !b.cfg.PathStyle {
 		e.Fix = "check the endpoint, and set spec.s3.forcePathStyle or the mount option force-path-style unless the store has a DNS name for each bucket"
 	}
-	e.Fix = cmp.Or(e.Fix, b.generalFix(e))
+	e.Fix = cmp.Or(b.fixFor(e.Refusal), e.Fix, b.generalFix(e))
 	return e
+}
+
+// fixFor is for the causes that stores name in different ways. It is "" for the others.
+func (b *Bucket) fixFor(refusal Refusal) string {
+	keys := "correct the keys of " + b.cfg.Identity
+	return map[Refusal]string{
+		UnknownKey: keys, WrongSecret: keys, WrongKeys: keys, ExpiredToken: keys,
+		WrongClock: "correct the node's clock",
+		QuotaFull:  "the quota is used up, so raise it in the store, or delete objects",
+		StoreFull:  "the store is full, so give it more room, or delete objects",
+		Locked:     "the object is under object lock, so wait until its retention ends, or lift its legal hold",
+		KMSRefused: "enable the KMS key, and allow the keys of " + b.cfg.Identity + " kms:GenerateDataKey and kms:Decrypt on it",
+	}[refusal]
 }
 
 func (b *Bucket) generalFix(e *Error) string {

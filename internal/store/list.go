@@ -86,7 +86,7 @@ func (b *Bucket) AnyBesides(ctx context.Context, proof Proof) (string, error) {
 }
 
 func (b *Bucket) find(ctx context.Context, prefix string, wanted func(string) bool) (string, error) {
-	for _, list := range []lister{b.listObjects, b.listVersions, b.listUploads} {
+	for _, list := range []lister{b.listObjects, b.listVersions, b.listUploadsUnder} {
 		found, err := b.first(ctx, list, prefix, pageSize, wanted)
 		if err != nil {
 			return "", err

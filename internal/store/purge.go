@@ -23,7 +23,7 @@ func (b *Bucket) Purge(ctx context.Context, prefix string, progress Progress) er
 		return fmt.Errorf("refusing to delete under %q, which is not a directory inside the bucket", prefix)
 	}
 	// Uploads go first, so that none can become an object behind the other passes.
-	if err := b.drain(ctx, b.listUploads, b.abortUploads, prefix, everything, progress); err != nil {
+	if err := b.drain(ctx, b.listUploadsUnder, b.abortUploads, prefix, everything, progress); err != nil {
 		return err
 	}
 	return b.drainObjects(ctx, prefix, everything, progress)

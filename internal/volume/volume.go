@@ -84,7 +84,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 	for _, step := range []func() error{
 		p.readAttributes, p.readOptions, p.checkInline, p.checkConflicts, p.checkFreeText,
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
-		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine,
+		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine, p.checksums,
 		p.preload, p.readAhead, p.keepMounted,
 		p.lease, p.team,
 	} {

@@ -33,6 +33,7 @@ const (
 	optionRegion       = "region"
 	optionPathStyle    = "force-path-style"
 	optionRequesterPay = "requester-pays"
+	optionDualStack    = "dual-stack"
 	optionOwner        = "expected-bucket-owner"
 	// OptionStorageClass is the mount option that names the storage class of new objects.
 	OptionStorageClass = "storage-class"
@@ -119,6 +120,9 @@ func reachOf(source *volume.Volume, s3 *v1alpha1.S3Spec) map[string]string {
 			reach[volume.AttributeSTSEndpoint] = source.STSEndpoint
 		}
 	}
+	if source.Options.Has(optionDualStack) {
+		reach[optionDualStack] = "true"
+	}
 	return reach
 }
 
@@ -152,7 +156,7 @@ func ParseSnapshot(handle string) (*Snapshot, error) {
 		return nil, invalid
 	}
 	for option := range query {
-		isOption := slices.Contains([]string{optionEndpoint, optionRegion, optionPathStyle, optionRequesterPay, optionOwner}, option) && isWord(query.Get(option))
+		isOption := slices.Contains([]string{optionEndpoint, optionRegion, optionPathStyle, optionDualStack, optionRequesterPay, optionOwner}, option) && isWord(query.Get(option))
 		if !isOption && !slices.Contains(roleAttributes, option) {
 			return nil, invalid
 		}

@@ -49,6 +49,11 @@ var _ = Describe("mount-s3's log", func() {
 		Expect(notices).To(ConsistOf(And(HaveField("File", `a "}: b=é`), HaveField("Message", HaveSuffix("allow-delete")))))
 	})
 
+	It("tells of the limit on files that are open for writing", func() {
+		m.Read([]byte(stamp + ` WARN ThreadId(06) open{req=1 ino=2 pid=7 name="a"}: mountpoint_s3_fs::fuse: open failed with errno 12: any text`))
+		Expect(notices).To(ConsistOf(HaveField("Message", HaveSuffix("raise the mount pod's memory limit"))))
+	})
+
 	It("makes no notice of what programs try in passing", func() {
 		m.Read([]byte(stamp + ` WARN ThreadId(09) getxattr{req=28 ino=4 name="security.capability" pid=69}: mountpoint_s3_fs::fuse: getxattr failed: operation not supported by Mountpoint`))
 		Expect(notices).To(BeEmpty())

@@ -32,6 +32,7 @@ var refusals = []struct {
 	{[]string{"open"}, "is already being written", "a second writer was refused: Mountpoint allows one for each file; close the file first" + engine.OrS3FS},
 	{[]string{"open"}, "is not readable while being written", "a read was refused: the file is still being written; close it first" + engine.OrS3FS},
 	{[]string{"open"}, "O_SYNC and O_DSYNC", "an open with O_SYNC or O_DSYNC was refused: Mountpoint uploads on close; call fsync once at the end" + engine.OrS3FS},
+	{[]string{"open"}, "failed with errno 12:", "an open failed with ENOMEM: Mountpoint limits the files that are open for writing by its memory; write fewer at once, or raise the mount pod's memory limit"},
 	{[]string{"read"}, "not open for reads", "a read was refused: under Mountpoint an open file is either read or written; open it again" + engine.OrS3FS},
 	{[]string{"write"}, "not open for writes", AppendRefused},
 	{[]string{"write"}, "out-of-order write", "a random write was refused, and the file was not stored: Mountpoint writes files from start to end; write to a local disk and copy the file" + engine.OrS3FS},
@@ -46,6 +47,20 @@ var refusals = []struct {
 	{[]string{"setattr"}, "attributes cannot be modified", setattrRefused},
 	{[]string{"symlink"}, "not supported", engine.SymlinkRefused},
 	{[]string{"link"}, "not supported", "a hard link was refused: an object has one name; copy the file"},
+}
+
+// uploadFailure knows the causes that are particular to mount-s3.
+func uploadFailure(text string, options volume.Options) string {
+	const useGuard = `; remove the attribute storeGuard: "false", so that the store guard makes up for that` + engine.OrS3FS
+	switch {
+	case options.WithoutChecksums() && strings.Contains(text, "AWS_ERROR_S3_CANCELED"):
+		return "Mountpoint cannot store an empty file without checksums; remove the mount option upload-checksums=off" + engine.OrS3FS
+	case strings.Contains(text, "XAmzContentSHA256Mismatch"):
+		return "the store does not take Mountpoint's checksums" + useGuard
+	case strings.Contains(text, "Empty body"):
+		return "the store does not take the empty part of an empty file" + useGuard
+	}
+	return engine.UploadFailure(text)
 }
 
 // explainFailure returns an empty message for a line that is no news to the workload's owner.
@@ -69,9 +84,9 @@ func explainFailure(line logLine, options volume.Options) (protocol.NoticeKind, 
 		return protocol.Refused, "a rename onto an existing file was refused: the volume does not allow changing a file; add the mount option allow-overwrite"
 	case strings.Contains(line.message, "upload already aborted"):
 	case line.span == "release":
-		return protocol.UploadFailed, "a file was not stored although its close had succeeded: " + engine.UploadFailure(line.message)
+		return protocol.UploadFailed, "a file was not stored although its close had succeeded: " + uploadFailure(line.message, options)
 	case strings.Contains(line.message, "put request failed"):
-		return protocol.Refused, "a write failed, and the file was not stored: " + engine.UploadFailure(line.message)
+		return protocol.Refused, "a write failed, and the file was not stored: " + uploadFailure(line.message, options)
 	case slices.Contains([]string{"lookup", "getattr", "open", "read", "readdir", "readdirplus"}, line.span):
 		return protocol.Refused, engine.ReadFailure(line.message)
 	case line.span == "unlink" && engine.StoreRefusal(line.message) != "":

@@ -88,7 +88,8 @@ func remote(config engine.Config) string {
 		return value
 	}
 	provider := "Other"
-	if v.OnAWS() {
+	// As AWS, rclone would ignore force_path_style. Directory buckets have no such addresses.
+	if v.OnAWS() && (!v.PathStyle || v.DirectoryBucket()) {
 		provider = "AWS"
 	}
 	partSize := cmp.Or(option("write-part-size"), option("part-size"), defaultPartSize) + "B"
@@ -108,6 +109,7 @@ func remote(config engine.Config) string {
 		// A bucket can encrypt by default, and its ETags are then no MD5s.
 		{"use_multipart_etag", "false"},
 		{"list_version", "2"},
+		{"list_url_encode", strconv.FormatBool(v.OnAWS())},
 		{"chunk_size", partSize},
 		{"upload_cutoff", partSize},
 		{"directory_bucket", strconv.FormatBool(v.DirectoryBucket())},

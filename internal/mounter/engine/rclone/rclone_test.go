@@ -27,6 +27,11 @@ var _ = Describe("rclone's arguments", func() {
 		}
 	})
 
+	It("keep path style on Amazon S3, which rclone's provider AWS would drop", func() {
+		Expect(remote(configOf(nil, "ro"))).To(ContainSubstring("provider = AWS\n"))
+		Expect(remote(configOf(nil, "ro", "force-path-style"))).To(And(ContainSubstring("provider = Other\n"), ContainSubstring("force_path_style = true\n")))
+	})
+
 	DescribeTable("keep listings as long as Mountpoint would", func(option string, want time.Duration) {
 		Expect(listingTTL(configOf(nil, "ro", option).Volume)).To(Equal(want))
 	},

@@ -98,6 +98,7 @@ func (o *Objects) send(r *http.Request, key string) (*http.Response, error) {
 	var result struct {
 		XMLName xml.Name
 		Code    string
+		Message string
 	}
 	unreadable := xml.Unmarshal(body, &result) != nil
 	status := response.StatusCode
@@ -105,7 +106,7 @@ func (o *Objects) send(r *http.Request, key string) (*http.Response, error) {
 		status = http.StatusInternalServerError
 	}
 	if status >= http.StatusMultipleChoices && result.Code != "NoSuchKey" {
-		o.config.Refused(r.Method, strings.TrimPrefix(key, o.config.Volume.Prefix), result.Code+" "+http.StatusText(status))
+		o.config.Refused(r.Method, strings.TrimPrefix(key, o.config.Volume.Prefix), result.Code+" "+result.Message+" "+http.StatusText(status))
 	}
 	return answer(status, http.Header{"Etag": response.Header["Etag"]}, string(body)), nil
 }
