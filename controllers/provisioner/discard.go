@@ -21,6 +21,9 @@ func (p *provisioner) discard(ctx context.Context, s *storage, record *intent) e
 	if !record.at(stageCopying) && !record.at(stageDiscarding) {
 		return nil
 	}
+	if s.mayBeHidden() {
+		p.events.warning(record.object, ReasonCleanupFailed, notFound(s))
+	}
 	found, err := s.readProof(ctx)
 	if err != nil || found == nil || *found != s.proof {
 		return err

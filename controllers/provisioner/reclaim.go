@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -134,6 +135,11 @@ func (p *provisioner) finishWithoutProof(ctx context.Context, pv *corev1.Persist
 			return err
 		}
 		return removeBucket(ctx, s)
+	case !s.exists && pv.Annotations[class.AnnotationBucketRemoved] == "true":
+		return nil
+	case s.mayBeHidden() && s.checkSameStore() == nil:
+		return refusal{notFound(s).WithFix(problem.Admin,
+			"if the keys have changed, give the new ones the bucket under that name, as with garage bucket alias; if it is gone, delete the PersistentVolume")}
 	case !s.exists:
 		return s.checkSameStore()
 	}
@@ -163,6 +169,10 @@ func strangerIn(s *storage, key string) error {
 
 func (p *provisioner) deleteVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
 	if class.LocationOf(pv).OwnBucket() {
+		// Once the record has gone, only this tells a bucket that was removed from one that is not found.
+		if err := p.patch(ctx, pv, func() { metav1.SetMetaDataAnnotation(&pv.ObjectMeta, class.AnnotationBucketRemoved, "true") }); client.IgnoreNotFound(err) != nil {
+			return err
+		}
 		if err := p.client.Delete(ctx, p.removalRecord(pv)); client.IgnoreNotFound(err) != nil {
 			return err
 		}

@@ -334,6 +334,14 @@ var _ = Describe("Reclaiming a bucket", func() {
 		expectReclaimed(pv)
 	})
 
+	It("does not take a bucket that its keys cannot see for one that is gone", func() {
+		refuseRequests(http.StatusNotFound, "NoSuchBucket", func(*http.Request) bool { return true })
+		expectKept(pv, pv.Name, "is not found with the provisioner's keys")
+		Expect(events.on(pv)).NotTo(ContainElement(ContainSubstring(ReasonReclaimed)))
+		proxy.Restore()
+		expectReclaimed(pv)
+	})
+
 	It("leaves somebody else's empty bucket to which a forged volume points", func() {
 		bucket := server.NewBucket()
 		forged := restored(pv, func(forged *corev1.PersistentVolume) {

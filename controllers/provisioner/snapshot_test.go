@@ -326,6 +326,15 @@ var _ = Describe("A snapshot", Ordered, ContinueOnFailure, func() {
 			Expect(filesAt(server, place)).To(Equal(sampleFiles))
 		})
 
+		It("is reported as kept if the keys cannot see its bucket", func() {
+			s, c := askForSnapshot(source, deleted, nil)
+			take(s, c)
+			removeSnapshot(s, c)
+			refuseRequests(http.StatusNotFound, "NoSuchBucket", func(*http.Request) bool { return true })
+			expectReleased(c)
+			Expect(events.on(c)).To(warning(ReasonSnapshotKept, "is not found with the provisioner's keys"))
+		})
+
 		It("is not restored if it has lost an object or its seal", func(ctx context.Context) {
 			s, c := askForSnapshot(source, deleted, nil)
 			place := take(s, c)

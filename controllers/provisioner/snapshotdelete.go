@@ -71,6 +71,9 @@ func (p *provisioner) deleteSnapshotData(ctx context.Context, content *snapshotv
 		return fmt.Errorf("%s was made at %q, and is not found at %q, where spec.s3.endpoint now points; delete its objects by hand, and set the deletionPolicy to Retain",
 			s.Location, madeAt, s.endpoint)
 	case found == nil:
+		if s.mayBeHidden() {
+			return keep(notFound(s).Error())
+		}
 		if !s.exists {
 			return p.dropIntent(ctx, record)
 		}

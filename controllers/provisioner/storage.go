@@ -187,6 +187,15 @@ func (s *storage) checkSameStore() error {
 		WithFix(problem.Admin, "give the volume the mount option endpoint-url, or delete the objects by hand")}
 }
 
+// mayBeHidden is true for a bucket that is not found, and may still be there. Only on Amazon S3 does a name mean the same
+// bucket to all keys: Garage gives a bucket its name for the key that made it, and Ceph has a set of names for each tenant.
+func (s *storage) mayBeHidden() bool { return !s.exists && !s.onAWS }
+
+func notFound(s *storage) problem.Problem {
+	return because("the bucket %q is not found with the provisioner's keys, and nothing shows that it was deleted", s.Bucket).
+		WithFix(problem.Admin, "look for it with the keys that made it, and delete its objects by hand if they are not needed")
+}
+
 // addKeys never falls back from a Secret that is named to another identity.
 func (p *provisioner) addKeys(ctx context.Context, cfg *store.Config, ref *corev1.SecretReference, spec *v1alpha1.MountpointClusterSpec) error {
 	if ref == nil && spec.S3.CredentialsSecret == "" {

@@ -31,6 +31,8 @@ const (
 	AnnotationEndpoint = names.Prefix + "provisioned-endpoint"
 	// AnnotationReclaimBlocked says why a released volume's data is still there, and what to do.
 	AnnotationReclaimBlocked = names.Prefix + "reclaim-blocked"
+	// AnnotationBucketRemoved is "true" once the controller has removed the volume's own bucket.
+	AnnotationBucketRemoved = names.Prefix + "bucket-removed"
 	// AnnotationAdopt, set by an admin to the UID of the kube-system namespace, gives this cluster
 	// the right to delete the data of a volume that another cluster provisioned.
 	AnnotationAdopt = names.Prefix + "adopt"
