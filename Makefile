@@ -96,6 +96,11 @@ test-e2e: ## Run the end-to-end suite; FOCUS=regexp or FILE=name picks specs, lo
 test-engines: ## Run the mounter with real engines on FUSE mounts; needs root, but no cluster.
 	unshare --mount $(GINKGO) --fail-on-empty --silence-skips --label-filter="$$LABELS" $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/engines
 
+.PHONY: test-stores
+test-stores: ## Mount, provision, clone and reclaim on four stores, and check the table in docs/stores.md; needs root and mount-s3.
+	for store in weed minio garage ceph; do hack/tools.sh $$store >/dev/null; done
+	STORES=1 $(MAKE) test-engines LABELS=stores
+
 .PHONY: test-vm
 test-vm: ## Run the suite whose node is an emulated machine with SELinux, audit, cgroup v2 and systemd.
 	GUEST=node2 hack/cluster.sh prepare

@@ -27,6 +27,7 @@ jobs:
         - {name: All end-to-end specs on rclone, make: test-e2e test-e2e-long ENGINE=rclone}
         - {name: Long specs of the engines, make: test-engines LABELS=long}
         - {name: The table of programs, make: compare-engines}
+        - {name: The table of stores, make: test-stores}
         - {name: Long envtest specs, make: test-long}
         - {name: A node in a virtual machine, make: test-vm}
     steps:
