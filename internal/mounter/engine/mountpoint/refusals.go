@@ -53,7 +53,7 @@ var refusals = []struct {
 func uploadFailure(text string, options volume.Options) string {
 	const useGuard = `; remove the attribute storeGuard: "false", so that the store guard makes up for that` + engine.OrS3FS
 	switch {
-	case options.WithoutChecksums() && strings.Contains(text, "AWS_ERROR_S3_CANCELED"):
+	case options.WithoutChecksums() && strings.Contains(text, "Request canceled"):
 		return "Mountpoint cannot store an empty file without checksums; remove the mount option upload-checksums=off" + engine.OrS3FS
 	case strings.Contains(text, "XAmzContentSHA256Mismatch"):
 		return "the store does not take Mountpoint's checksums" + useGuard
