@@ -33,6 +33,7 @@ func main() {
 		cli.ExplainCommand(),
 		cli.LogsCommand(),
 		cli.GatherCommand(),
+		cli.CheckStoreCommand(),
 		cli.VersionCommand(),
 		install.ManifestsCommand(),
 		install.UninstallCommand(),

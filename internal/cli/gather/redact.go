@@ -65,12 +65,12 @@ func redactObject(object client.Object) {
 	case *v1alpha1.MountpointCluster:
 		redactCluster(&o.Spec)
 	case *v1alpha1.S3Mount:
-		redactVolume(o.Spec.Source.Attributes, o.Spec.Source.MountOptions)
+		RedactVolume(o.Spec.Source.Attributes, o.Spec.Source.MountOptions)
 	case *storagev1.StorageClass:
-		redactVolume(o.Parameters, o.MountOptions)
+		RedactVolume(o.Parameters, o.MountOptions)
 	case *corev1.PersistentVolume:
 		if o.Spec.CSI != nil {
-			redactVolume(o.Spec.CSI.VolumeAttributes, o.Spec.MountOptions)
+			RedactVolume(o.Spec.CSI.VolumeAttributes, o.Spec.MountOptions)
 		}
 	case *corev1.Pod:
 		redactPod(&o.Spec)
@@ -111,7 +111,7 @@ func redactCluster(spec *v1alpha1.MountpointClusterSpec) {
 		}
 	}
 	for _, class := range spec.StorageClasses {
-		redactVolume(class.Parameters, class.MountOptions)
+		RedactVolume(class.Parameters, class.MountOptions)
 	}
 }
 
@@ -142,7 +142,8 @@ func envValue(name, value string) string {
 	return redacted
 }
 
-func redactVolume(attributes map[string]string, options []string) {
+// RedactVolume removes the keys and passwords that a volume or a class has among its attributes and options.
+func RedactVolume(attributes map[string]string, options []string) {
 	redactMap(attributes)
 	for i, option := range options {
 		options[i] = redactValue(option)

@@ -1,4 +1,4 @@
-// Package view reads what the commands need from a cluster. It never reads a Secret, and never writes.
+// Package view reads what the commands need from a cluster. It never writes.
 package view
 
 import (
