@@ -143,7 +143,7 @@ func (m *mounter) handle(request received) {
 	case request.Mount != nil:
 		m.mount(*request.Mount, request.fuse, request.dropped)
 	case request.Credentials != nil && m.current != nil:
-		m.current.signIn.update(*request.Credentials)
+		m.current.updateCredentials(*request.Credentials)
 	case request.Size != nil && m.current != nil && m.current.limit != nil:
 		m.current.limit.Update(*request.Size)
 	case (request.Pause || request.Resume) && m.current != nil:

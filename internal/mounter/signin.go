@@ -55,13 +55,15 @@ func newSignIn(network *access.Network, notify func(protocol.Notice)) *signIn {
 }
 
 // update keeps the keys from an earlier token of the same identity until they are due.
-func (s *signIn) update(source protocol.Credentials) {
+// It reports whether lasting keys have replaced others. Keys with a session token never reuse an id.
+func (s *signIn) update(source protocol.Credentials) (rotated bool) {
 	s.network.Trust(source.CA)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if source.Description != s.source.Description || s.source.Keys != nil {
 		s.keys = aws.Credentials{}
 	}
+	rotated = source.Keys != nil && source.Keys.SessionToken == "" && s.source.Keys != nil && *source.Keys != *s.source.Keys
 	s.source = source
 	switch {
 	case source.Keys != nil:
@@ -79,6 +81,7 @@ func (s *signIn) update(source protocol.Credentials) {
 				source.Description, source.Expires.UTC().Format(time.RFC3339))})
 		})
 	}
+	return rotated
 }
 
 func (s *signIn) stopWarning() {

@@ -118,7 +118,7 @@ func New(cfg Config, client aws.HTTPClient, keys aws.CredentialsProvider, retrye
 	options := awss3.Options{
 		AppID: names.Binary, Region: cfg.firstRegion(), BaseEndpoint: optional(cfg.Endpoint),
 		UsePathStyle: cfg.PathStyle, UseARNRegion: true, UseAccelerate: cfg.Accelerate,
-		Credentials: keys, HTTPClient: client, Retryer: retryer,
+		Credentials: keys, HTTPSignerV4: Signer{}, HTTPClient: client, Retryer: retryer,
 		// Many stores reject the checksums that the SDK adds by default.
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -74,4 +75,15 @@ var _ = It("A volume's dual-stack holds for whoever opens its bucket", func(ctx 
 	Expect(err).NotTo(HaveOccurred())
 	// This sends nothing.
 	Expect(store.New(store.ConfigOf(v), nil, nil, nil).Address(ctx)).To(HaveField("Host", "data.s3.dualstack.eu-west-1.amazonaws.com"))
+})
+
+var _ = It("An open bucket signs with a new secret that comes under the same id", func(ctx context.Context) {
+	secret := "an-earlier-secret"
+	keys := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+		return aws.Credentials{AccessKeyID: server.AccessKey, SecretAccessKey: secret}, nil
+	})
+	opened := store.New(store.Config{Bucket: name, Endpoint: server.Endpoint, PathStyle: true}, http.DefaultClient, keys, store.QuickRetryer())
+	Expect(opened.Exists(ctx)).Error().To(MatchError(ContainSubstring("correct the keys")))
+	secret = server.SecretKey
+	Expect(opened.Exists(ctx)).To(BeTrue())
 })

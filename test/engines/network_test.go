@@ -27,6 +27,22 @@ var _ = describeEngines("Credentials", all, func(engine v1alpha1.Engine) {
 		Eventually(func() error { _, err := p.try("ls; cat file"); return err }).WithPolling(time.Second).Should(HaveOccurred())
 	})
 
+	It("get a new secret under the same id", func() {
+		p := newPod(engine, "aws-max-attempts=1", "prefix=team/")
+		store.Put(p.bucket, "team/file", []byte("text"))
+		p.mount()
+		read := func() error { _, err := p.try("ls && cat file && ls"); return err }
+		Expect(read()).To(Succeed())
+		for _, step := range []struct {
+			secret  string
+			outcome OmegaMatcher
+		}{{"another-secret", HaveOccurred()}, {store.SecretKey, Succeed()}} {
+			p.credentials.Keys.Secret = step.secret
+			p.sendCredentials()
+			Eventually(read).WithPolling(300 * time.Millisecond).Should(step.outcome)
+		}
+	})
+
 	It("are renewed with the latest token before they end", func() {
 		var valid atomic.Value
 		valid.Store("first-token")

@@ -88,6 +88,12 @@ type Dialect interface {
 	Version(ctx context.Context) (string, error)
 }
 
+// KeyKeeper is a Dialect whose engine goes on signing with the old secret when a key's id gets a new one.
+type KeyKeeper interface {
+	// ForgetKeys makes the engine start afresh from the keys that it fetches next.
+	ForgetKeys(ctx context.Context) error
+}
+
 // Engine is a running program.
 type Engine struct {
 	Config

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/smithy-go/encoding/httpbinding"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
 // BucketAlias is the bucket's name in requests to a Signer, which alone knows the real one.
@@ -51,16 +52,13 @@ type SignerConfig struct {
 // for BucketAlias, and sends those that stay inside the volume with the volume's current credentials.
 type Signer struct {
 	config SignerConfig
-	signer *v4.Signer
+	signer store.Signer
 	meter  meter
 }
 
 // NewSigner sends nothing yet.
 func NewSigner(config SignerConfig) *Signer {
-	return &Signer{
-		config: config, meter: meter{open: map[string]*upload{}},
-		signer: v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }),
-	}
+	return &Signer{config: config, meter: meter{open: map[string]*upload{}}}
 }
 
 // KeyOf returns the key in the path of a request to a Signer. It is false for another bucket.

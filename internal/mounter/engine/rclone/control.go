@@ -101,6 +101,12 @@ func (c *control) stopServingFiles(ctx context.Context) error {
 	return err
 }
 
+// renewClient sets no option, for which rclone still makes a new S3 client. Requests that are under way keep the old one.
+func (c *control) renewClient(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, "backend/command", url.Values{"fs": {c.fs}, "command": {"set"}})
+	return err
+}
+
 func (c *control) endTrace(ctx context.Context) error {
 	_, err := call[struct{}](ctx, c, "options/set", url.Values{"main": {`{"LogLevel": "NOTICE"}`}})
 	return err

@@ -66,6 +66,8 @@ func (r *rclone) Command() (args, env []string, err error) {
 
 func (r *rclone) Version(ctx context.Context) (string, error) { return r.control.version(ctx) }
 
+func (r *rclone) ForgetKeys(ctx context.Context) error { return r.control.renewClient(ctx) }
+
 func (r *rclone) awaitReady(notify *net.UnixConn, left map[string]bool) {
 	for message := make([]byte, 512); ; {
 		n, err := notify.Read(message)
