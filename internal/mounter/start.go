@@ -179,7 +179,7 @@ func (s *session) startGuard() (*guard.Guard, error) {
 
 		Keys: s.signIn, ObjectHeaders: s.objectHeaders(),
 		DropsChecksums: func() {
-			s.config.Log.Info("The store does not take trailing checksums, so the store guard sends uploads without them")
+			s.config.Log.Info("The store does not take trailing checksums, so the store guard leaves them out, and checks each part's ETag instead")
 		},
 	})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -64,6 +65,15 @@ func ReadRefusal(text string) Refusal {
 		}
 	}
 	return UnknownRefusal
+}
+
+// UnknownTrailer is the code with which Ceph 16 refuses a checksum that follows the data.
+const UnknownTrailer = "XAmzContentSHA256Mismatch"
+
+// RefusesForm reports whether the code of a 400 says that the store takes no request of that form. Other codes
+// are about the keys, the connection or damaged data.
+func RefusesForm(code string) bool {
+	return slices.Contains([]string{"InvalidRequest", "InvalidArgument", "EntityTooSmall"}, code)
 }
 
 // OfKeys reports whether the store refuses the signature, whatever is asked for.

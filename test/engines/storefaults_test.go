@@ -1,12 +1,15 @@
 package engines
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	. "github.com/onsi/ginkgo/v2"
@@ -19,6 +22,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	s3store "github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
@@ -87,6 +91,30 @@ var _ = describeEngines("A denial", onlyS3FS, func(engine v1alpha1.Engine) {
 	It("is blamed on the secret if that is wrong, though the answer to a look-up does not say so", func() {
 		p := newPod(engine)
 		expectSecretBlamed(p, func(endpoint string) { p.source.S3.Endpoint = endpoint })
+	})
+})
+
+// expectAppendRefused is for a mount whose keys may not copy parts, as s3fs does with what a large file already has.
+func expectAppendRefused(p *pod) {
+	GinkgoHelper()
+	old := bytes.Repeat([]byte("old\n"), 6<<20)
+	store.Put(p.bucket, "log", old)
+	p.mount()
+	said, err := p.try("echo new | dd of=log oflag=append conv=notrunc 2>&1")
+	Expect(err).To(HaveOccurred())
+	Expect(said + err.Error()).To(ContainSubstring("closing output file"))
+	Eventually(p.notices).Should(ContainElement(HaveField("Message", ContainSubstring("the store denies access"))))
+	Eventually(p.ask).Should(HaveField("Pending", BeZero()))
+	Expect(p.object("log")()).To(WithTransform(md5sum, Equal(md5sum(old))))
+}
+
+var _ = describeEngines("An append to a large file", onlyS3FS, func(engine v1alpha1.Engine) {
+	It("fails at its close, and leaves the file as it was, if the store denies the copy of a part", func() {
+		p := newPod(engine)
+		onRequest(behindProxy(p), isCopy, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			testenv.WriteS3Error(w, http.StatusForbidden, "AccessDenied")
+		})
+		expectAppendRefused(p)
 	})
 })
 
@@ -178,6 +206,36 @@ func cephSpecs() {
 	quotaSpecs(func(bucket string) {
 		ceph.Admin("quota", "set", "--quota-scope=bucket", "--bucket="+bucket, "--max-size=1M")
 		ceph.Admin("quota", "enable", "--quota-scope=bucket", "--bucket="+bucket)
+	})
+
+	It("fails the close of an append to a large file under s3fs with a role's keys", func(ctx context.Context) {
+		service := s3store.STS{Endpoint: store.Endpoint, Client: http.DefaultClient}
+		keys, err := service.AssumeRole(ctx, aws.Credentials{AccessKeyID: store.AccessKey, SecretAccessKey: store.SecretKey}, ceph.NewRole("volumes"), "")
+		Expect(err).NotTo(HaveOccurred())
+		p := newPod(s3fs)
+		p.credentials.Keys = &protocol.Keys{ID: keys.AccessKeyID, Secret: keys.SecretAccessKey, SessionToken: keys.SessionToken}
+		expectAppendRefused(p)
+		p.sh("echo -n small > file")
+		Expect(p.object("file")()).To(BeEquivalentTo("small"))
+	})
+
+	It("has Mountpoint send a part again that is damaged on the way", func() {
+		p := newPod(mountpoint)
+		var damaged atomic.Bool
+		unframed := func(r *http.Request) bool {
+			return r.URL.Query().Has("partNumber") && r.Header.Get("X-Amz-Trailer") == ""
+		}
+		onRequest(behindProxy(p), unframed, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if !damaged.Swap(true) {
+				_, _ = io.Copy(io.Discard, r.Body)
+				r.Body = io.NopCloser(strings.NewReader("tExt"))
+			}
+			next.ServeHTTP(w, r)
+		})
+		p.mount()
+		p.sh("echo -n text > file")
+		Eventually(p.object("file")).Should(BeEquivalentTo("text"))
+		Expect(damaged.Load()).To(BeTrue())
 	})
 
 	It("stores what Mountpoint writes without keys as it was written", func(ctx context.Context) {

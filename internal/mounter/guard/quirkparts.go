@@ -1,11 +1,11 @@
 package guard
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/md5"
 	"encoding/hex"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"hash"
@@ -14,7 +14,9 @@ import (
 	"net/http/httputil"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 )
 
 // Mountpoint sends a part in frames, with its checksum in a trailer behind them.
@@ -31,31 +33,31 @@ const (
 )
 
 // adaptPart leaves out the trailer once the store has got one wrong. The engine sends that first part again.
+// From then on the ETag of each part stands in for its checksum.
 func (g *Guard) adaptPart(ctx context.Context, r *http.Request) (mender, error) {
 	empty := r.URL.Query().Get("partNumber") == "1" && cmp.Or(r.Header.Get(decodedLength), r.Header.Get("Content-Length")) == "0"
-	framed := r.Header.Get(trailerHeader) != ""
-	var frames *digestedBody
-	switch known := g.trailers.Load(); {
-	case framed && known == trailersFail:
+	framed, known := r.Header.Get(trailerHeader) != "", g.trailers.Load()
+	trial, unframed := framed && known == trailersUntried, framed && known == trailersFail
+	if !trial && !unframed && !empty {
+		return nil, nil
+	}
+	if unframed {
 		if err := unframe(r); err != nil {
 			return nil, err
 		}
 		if err := g.signAgain(ctx, r); err != nil {
 			return nil, err
 		}
-	case framed && known == trailersUntried:
-		frames = &digestedBody{ReadCloser: r.Body, hash: md5.New()}
-		r.Body = frames
 	}
-	if frames == nil && !empty {
-		return nil, nil
-	}
+	sent := &digestedBody{ReadCloser: r.Body, hash: md5.New()}
+	r.Body = sent
 	return func(answer *http.Response, body []byte) []byte {
 		switch {
-		case frames != nil && !g.judgeTrailer(answer, body, frames):
-			answer.StatusCode, answer.Header = http.StatusInternalServerError, http.Header{}
-			return []byte("<Error><Code>InternalError</Code><Message>the store does not take a trailing checksum; send the part again</Message></Error>")
-		case empty && answer.StatusCode == http.StatusBadRequest:
+		case trial && !g.judgeTrailer(answer, body, sent):
+			return sendAgain(answer, "the store does not take a trailing checksum")
+		case unframed && arrivedDamaged(answer, sent):
+			return sendAgain(answer, "the ETag of a part is not the MD5 of what was sent")
+		case empty && answer.StatusCode == http.StatusBadRequest && store.RefusesForm(errorCode(body)):
 			answer.StatusCode, answer.Header = http.StatusOK, http.Header{"Etag": {`"` + refusedEmptyPart + `"`}}
 			return nil
 		}
@@ -63,37 +65,72 @@ func (g *Guard) adaptPart(ctx context.Context, r *http.Request) (mender, error) 
 	}, nil
 }
 
+// sendAgain turns an answer into one after which the engine repeats its request.
+func sendAgain(answer *http.Response, why string) []byte {
+	answer.StatusCode, answer.Header = http.StatusInternalServerError, http.Header{}
+	return []byte("<Error><Code>InternalError</Code><Message>" + why + "; send the part again</Message></Error>")
+}
+
+func errorCode(body []byte) string {
+	var refusal struct{ Code string }
+	_ = xml.Unmarshal(body, &refusal) // What cannot be read has no code.
+	return refusal.Code
+}
+
 // judgeTrailer is false if the store did not know the frames. Ceph 16 takes their announcement for a hash of the
 // body, which cannot match. A store that does not check that hash keeps the frames as data, and its ETag shows it.
 func (g *Guard) judgeTrailer(answer *http.Response, body []byte, frames *digestedBody) bool {
-	accepted, sum := answer.StatusCode == http.StatusOK, frames.sum.Load()
-	keptFrames := accepted && sum != nil && strings.EqualFold(strings.Trim(answer.Header.Get("Etag"), `"`), *sum)
-	if keptFrames || !accepted && bytes.Contains(body, []byte("<Code>XAmzContentSHA256Mismatch<")) {
-		if g.trailers.Swap(trailersFail) != trailersFail {
-			g.config.DropsChecksums()
-		}
-		return false
-	}
-	if accepted {
+	var first bool
+	switch accepted := answer.StatusCode == http.StatusOK; {
+	case accepted && etagOf(answer) == frames.sum():
+		first = g.trailers.Swap(trailersFail) != trailersFail
+	case accepted:
+		// Once another part has shown that the store does not know frames, this one can only have been damaged too.
 		g.trailers.CompareAndSwap(trailersUntried, trailersWork)
+		return g.trailers.Load() == trailersWork
+	case errorCode(body) == store.UnknownTrailer:
+		// If the store has taken another part meanwhile, it knows frames, and has found this part damaged.
+		first = g.trailers.CompareAndSwap(trailersUntried, trailersFail)
+	default:
+		return true
 	}
-	return true
+	if first {
+		g.config.DropsChecksums()
+	}
+	return false
 }
 
-// digestedBody has the MD5 of a body once all of it has been read.
+// arrivedDamaged can tell only from an ETag that is an MD5, which that of an encrypted part need not be.
+func arrivedDamaged(answer *http.Response, sent *digestedBody) bool {
+	etag := etagOf(answer)
+	digest, err := hex.DecodeString(etag)
+	isMD5 := err == nil && len(digest) == md5.Size && answer.Header.Get("X-Amz-Server-Side-Encryption") == ""
+	return answer.StatusCode == http.StatusOK && isMD5 && etag != sent.sum()
+}
+
+func etagOf(answer *http.Response) string {
+	return strings.ToLower(strings.Trim(answer.Header.Get("Etag"), `"`))
+}
+
+// digestedBody keeps the MD5 of what has been read from a body.
 type digestedBody struct {
 	io.ReadCloser
+	mu   sync.Mutex
 	hash hash.Hash
-	sum  atomic.Pointer[string]
 }
 
 func (b *digestedBody) Read(data []byte) (int, error) {
 	n, err := b.ReadCloser.Read(data)
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.hash.Write(data[:n])
-	if errors.Is(err, io.EOF) {
-		b.sum.Store(new(hex.EncodeToString(b.hash.Sum(nil))))
-	}
 	return n, err
+}
+
+func (b *digestedBody) sum() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return hex.EncodeToString(b.hash.Sum(nil))
 }
 
 // unframe makes a part what it would be under the mount option upload-checksums=off.

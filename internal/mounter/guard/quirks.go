@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // maxMended bounds the requests and answers that the guard reads. The largest lists 10,000 parts.
@@ -24,6 +25,9 @@ type mender func(answer *http.Response, body []byte) (newBody []byte)
 func (g *Guard) adapt(ctx context.Context, r *http.Request) (mender, error) {
 	switch {
 	case r.Method != http.MethodPut && r.Method != http.MethodPost || !r.URL.Query().Has("uploadId"):
+		return nil, nil
+	case g.config.PassesAll || g.config.AllOfAmazon || volume.IsAmazonS3(g.config.Endpoint.Hostname()):
+		// The guard is in the path for something else.
 		return nil, nil
 	case r.Method == http.MethodPost:
 		return g.adaptCompletion(ctx, r)
@@ -85,6 +89,5 @@ func (g *Guard) signAgain(ctx context.Context, r *http.Request) error {
 	for _, name := range []string{"Authorization", "X-Amz-Security-Token", proxyAuthorization, "Proxy-Connection"} {
 		r.Header.Del(name)
 	}
-	return v4.NewSigner().SignHTTP(ctx, keys, r, r.Header.Get(payloadHash), scope[len(scope)-1], scope[len(scope)-2], time.Now(),
-		func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
+	return store.Signer{}.SignHTTP(ctx, keys, r, r.Header.Get(payloadHash), scope[len(scope)-1], scope[len(scope)-2], time.Now())
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -55,7 +56,7 @@ func uploadFailure(text string, options volume.Options) string {
 	switch {
 	case options.WithoutChecksums() && strings.Contains(text, "Request canceled"):
 		return "Mountpoint cannot store an empty file without checksums; remove the mount option upload-checksums=off" + engine.OrS3FS
-	case strings.Contains(text, "XAmzContentSHA256Mismatch"):
+	case strings.Contains(text, store.UnknownTrailer):
 		return "the store does not take Mountpoint's checksums" + useGuard
 	case strings.Contains(text, "Empty body"):
 		return "the store does not take the empty part of an empty file" + useGuard
