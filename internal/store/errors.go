@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -53,6 +54,14 @@ func Refused(err error) bool {
 // Taken reports whether a request to make something failed because it is there already.
 func Taken(err error) bool {
 	return statusOf(err) == http.StatusConflict || statusOf(err) == http.StatusPreconditionFailed
+}
+
+// RegionNamedBy returns the region in which a refusal says that the bucket is, or "".
+func RegionNamedBy(err error) string {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return cmp.Or(failure.region, failure.expected)
+	}
+	return ""
 }
 
 func unsupported(err error) bool {

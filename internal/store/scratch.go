@@ -64,7 +64,6 @@ func (g *gate) Do(request *http.Request) (*http.Response, error) {
 // answers: some stores make a bucket for a write to one that is missing, or that they misread in the URL.
 func (b *Bucket) NewScratch(ctx context.Context, parent string, stop <-chan struct{}) (*Scratch, error) {
 	prefix := parent + scratchStem + strings.ToLower(rand.Text()) + "/"
-	b.api = awss3.New(b.api.Options(), func(o *awss3.Options) { o.HTTPClient = regionFinder{o.HTTPClient} })
 	if _, err := b.Probe(ctx, prefix); err != nil {
 		return nil, err
 	}

@@ -3,11 +3,13 @@ package store
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -18,6 +20,9 @@ import (
 
 // ScratchUpload is a multipart upload in a Scratch. It is for one goroutine.
 type ScratchUpload struct {
+	// KeptFrames is true if a part's ETag has shown that the store took the chunks and the trailer for data.
+	KeptFrames bool
+
 	bucket  *Bucket
 	key, id *string
 	parts   []types.CompletedPart
@@ -70,6 +75,7 @@ func (u *ScratchUpload) send(ctx context.Context, body []byte, sum *string, opti
 		Bucket: &b.cfg.Bucket, Key: u.key, UploadId: u.id, PartNumber: &number, Body: bytes.NewReader(body),
 	}, options...)
 	if err == nil {
+		u.KeptFrames = u.KeptFrames || sum != nil && strings.EqualFold(strings.Trim(aws.ToString(out.ETag), `"`), fmt.Sprintf("%x", md5.Sum(body)))
 		u.parts = append(u.parts, types.CompletedPart{PartNumber: &number, ETag: out.ETag, ChecksumCRC32C: sum})
 	}
 	return b.explain(err)

@@ -45,13 +45,19 @@ func startProvisioner() {
 
 func newName() string { return strings.ToLower(rand.Text()) }
 
+// exampleWith returns the example's text with the keys filled in.
+func exampleWith(keys *testenv.S3) string {
+	GinkgoHelper()
+	text, err := os.ReadFile(example)
+	Expect(err).NotTo(HaveOccurred())
+	return strings.NewReplacer("ACCESS_KEY_ID", keys.AccessKey, "SECRET_ACCESS_KEY", keys.SecretKey).Replace(string(text))
+}
+
 // exampleClass applies the example under a new name, with an address, keys and a bucket filled in.
 // Without a bucket, each claim gets its own.
 func exampleClass(bucket string, keys *testenv.S3, changes ...func(*storagev1.StorageClass)) string {
 	GinkgoHelper()
-	text, err := os.ReadFile(example)
-	Expect(err).NotTo(HaveOccurred())
-	first, second, _ := strings.Cut(strings.NewReplacer("ACCESS_KEY_ID", keys.AccessKey, "SECRET_ACCESS_KEY", keys.SecretKey).Replace(string(text)), "---\n")
+	first, second, _ := strings.Cut(exampleWith(keys), "---\n")
 	secret, source, name := &corev1.Secret{}, &storagev1.StorageClass{}, newName()
 	Expect(yaml.UnmarshalStrict([]byte(first), secret)).To(Succeed())
 	Expect(yaml.UnmarshalStrict([]byte(second), source)).To(Succeed())

@@ -9,12 +9,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/checkstore"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
@@ -68,11 +70,24 @@ var _ = os.Getenv("STORES") != "" && Describe("Stores", Label("stores"), Ordered
 					Expect(row.cell(ctx)).To(Equal(table[i+1][column+1]), "docs/stores.md has another result")
 				})
 			}
+			It("passes check-store with its example, which leaves nothing", checkExample)
 			wrongKeySpecs()
 			tested.own()
 		})
 	}
 })
+
+func checkExample(ctx context.Context) {
+	bucket := store.NewBucket()
+	source, err := checkstore.FromFile(strings.NewReader(strings.Replace(exampleWith(store), "bucket: volumes", "bucket: "+bucket, 1)), "")
+	Expect(err).NotTo(HaveOccurred())
+	target, err := checkstore.NewTarget(ctx, source, checkstore.Flags{Endpoint: store.Endpoint})
+	Expect(err).NotTo(HaveOccurred())
+	report := checkstore.Run(ctx, target, 2*time.Minute)
+	Expect(report.Verdict).To(Equal(checkstore.Usable), "%+v", report.Checks)
+	Expect(store.List(bucket, "")).To(BeEmpty())
+	Expect(uploadsIn(ctx, bucket, report.Prefix)).To(BeEmpty())
+}
 
 // tableOfStores returns the cells of the page's one table, with its heading.
 func tableOfStores() (table [][]string) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -30,7 +31,7 @@ func (r *run) contentMD5(ctx context.Context) (Check, error) {
 }
 
 // uploadAsMountpoint stores one part, followed by the checksum of summed.
-func (r *run) uploadAsMountpoint(ctx context.Context, name string, data, summed []byte) error {
+func (r *run) uploadAsMountpoint(ctx context.Context, name string, data, summed []byte) (*store.ScratchUpload, error) {
 	upload, err := r.scratch.BeginUpload(ctx, name, true)
 	if err == nil {
 		err = upload.AddPartWithTrailer(ctx, data, summed)
@@ -38,22 +39,23 @@ func (r *run) uploadAsMountpoint(ctx context.Context, name string, data, summed 
 	if err == nil {
 		_, err = upload.Complete(ctx)
 	}
-	return err
+	return upload, err
 }
 
 func (r *run) trailingChecksum(ctx context.Context) (Check, error) {
 	const name = "trailer"
-	if err := r.uploadAsMountpoint(ctx, name, oldBytes, oldBytes); refused(err) {
-		return r.trailerQuirk(fmt.Sprintf("a part that ends in a CRC32C is refused (%s)", r.refusal(err))), nil
+	upload, err := r.uploadAsMountpoint(ctx, name, oldBytes, oldBytes)
+	if refused(err) {
+		return r.trailerQuirk(fmt.Sprintf("a part that ends in a CRC32C is refused (%s)", r.refusal(err)), code(err) == store.UnknownTrailer), nil
 	} else if err != nil {
 		return Check{}, err
 	}
 	if same, err := r.holds(ctx, name, oldBytes); err != nil {
 		return Check{}, err
 	} else if !same {
-		return r.trailerQuirk("a part that ends in a CRC32C is accepted and stored wrongly"), nil
+		return r.trailerQuirk("a part that ends in a CRC32C is accepted and stored wrongly", upload.KeptFrames), nil
 	}
-	switch err := r.uploadAsMountpoint(ctx, name, newBytes, oldBytes); {
+	switch _, err := r.uploadAsMountpoint(ctx, name, newBytes, oldBytes); {
 	case err == nil:
 		return limits("a wrong CRC32C is accepted"+unnoticed, ""), nil
 	case !refused(err):
@@ -66,11 +68,14 @@ func (r *run) trailingChecksum(ctx context.Context) (Check, error) {
 func (r *run) emptyPart(ctx context.Context) (Check, error) {
 	const name = "empty-part"
 	upload, err := r.upload(ctx, name, []byte{})
-	if err == nil {
+	taken := err == nil
+	if taken {
 		_, err = upload.Complete(ctx)
 	}
 	if refused(err) {
-		return r.mountpointNeeds(fmt.Sprintf("an upload of one empty part is refused (%s)", r.refusal(err))), nil
+		// The guard corrects the refusal of the part, but not that of the request to complete the upload.
+		corrected := !taken && status(err) == http.StatusBadRequest && store.RefusesForm(code(err))
+		return r.mountpointNeeds(fmt.Sprintf("an upload of one empty part is refused (%s)", r.refusal(err)), corrected), nil
 	}
 	if err == nil {
 		err = r.expect(ctx, name, []byte{}, "an upload of one empty part")
@@ -82,18 +87,20 @@ func (r *run) writesAsMountpoint() bool {
 	return volume.Traits(r.volume.Engine).NeedsGuard && !r.volume.ReadOnly
 }
 
-func (r *run) trailerQuirk(quirk string) Check {
+func (r *run) trailerQuirk(quirk string, corrected bool) Check {
 	if checksums, _ := r.volume.Options.Get("upload-checksums"); checksums == "off" {
 		return limits(quirk+", but these volumes send none", "")
 	}
-	return r.mountpointNeeds(quirk)
+	return r.mountpointNeeds(quirk, corrected)
 }
 
-// mountpointNeeds judges a quirk that only Mountpoint's writes meet.
-func (r *run) mountpointNeeds(quirk string) Check {
+// mountpointNeeds judges a quirk that only Mountpoint's writes meet. corrected says whether the store guard knows it.
+func (r *run) mountpointNeeds(quirk string, corrected bool) Check {
 	switch {
 	case !r.writesAsMountpoint():
 		return limits(quirk+", which matters only to volumes that Mountpoint writes", "")
+	case !corrected:
+		return fails(quirk+", so Mountpoint's writes go wrong, even behind the store guard", "use the attribute engine: s3fs")
 	case r.volume.StoreGuard:
 		return limits(quirk+", which the store guard makes up for", "")
 	}

@@ -21,6 +21,12 @@ import (
 
 const classHead = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: mine}\nprovisioner: s3.csi.aws.com\n"
 
+const teamClass = classHead + `parameters:
+  existingBuckets: "true"
+  csi.storage.k8s.io/node-publish-secret-name: keys
+  csi.storage.k8s.io/node-publish-secret-namespace: ${pvc.namespace}
+`
+
 var _ = Describe("Given a file, check-store", func() {
 	It("uses its Secret, corrects its options, and prints no key that was put in the class", func() {
 		s := newSite(seaweed)
@@ -44,6 +50,19 @@ mountOptions:
 		Expect(got.StorageClass.MountOptions).To(Equal([]string{"endpoint-url=http://" + domain, "uid=7", "force-path-style"}))
 		Expect(got.StorageClass.ReclaimPolicy).To(HaveValue(Equal(corev1.PersistentVolumeReclaimRetain)))
 		Expect(class.Parse(got.StorageClass)).To(HaveField("Bucket", s.bucket))
+	})
+
+	It("tries a bucket that a claim could name with the team's keys, and not the driver's", func() {
+		s := newSite(minio)
+		got := s.check("-n", "shop", "-f", file(fmt.Sprintf(teamClass+`---
+{kind: MountpointCluster, spec: {s3: {endpoint: %[1]q, forcePathStyle: true, credentialsSecret: driver}}}
+---
+{kind: Secret, metadata: {name: driver, namespace: mountpoint-system}, stringData: {key_id: %[2]s, access_key: wrong-secret}}
+---
+{kind: Secret, metadata: {name: keys, namespace: shop}, stringData: {key_id: %[2]s, access_key: %[3]q}}
+`, s.proxy.URL, s.AccessKey, s.SecretKey)))
+		Expect(got).To(And(HaveField("Code", 0), HaveField("Notes", ContainElement(ContainSubstring("name a bucket that exists")))))
+		Expect(got.check("keys")).To(says(ok, "the Secret shop/keys"))
 	})
 
 	It("fails a class that turns the store guard off for a store that empties a rename's target", func() {
@@ -70,6 +89,7 @@ var _ = DescribeTable("check-store sends nothing, exits 2 and says why, for", fu
 	Entry("an option inside the region", "--region takes one word", "", "--bucket=data", "--region=a,read-only"),
 	Entry("keys in the endpoint", "must not hold a user name", "", "--bucket=data", "--endpoint=http://testenv-key:testenv-secret@"+domain),
 	Entry("a class that makes buckets", "name one that exists with --bucket", classHead),
+	Entry("a class whose claims name their buckets", "lets each claim name a bucket", teamClass),
 	Entry("another bucket than the class's", "leave out --bucket", classHead+"parameters: {bucket: data}", "--bucket=other"),
 	Entry("a misspelt field", `unknown field "mountOption"`, classHead+"mountOption: [region=a]"),
 	Entry("a class that the driver refuses", `"mine" cannot be used`, classHead+"parameters: {bucket: data, engine: none}"),

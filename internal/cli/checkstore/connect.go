@@ -52,7 +52,7 @@ func (r *run) connect(ctx context.Context) []Check {
 		config := r.config
 		config.PathStyle = !config.PathStyle
 		// If neither style works, the one that the store understood has the better reason.
-		if other := r.reach(ctx, config); other.err == nil || c.code() == "" && other.code() != "" {
+		if other := r.reach(ctx, config); other.err == nil || code(c.err) == "" && code(other.err) != "" {
 			c = other
 		}
 	}
@@ -101,18 +101,11 @@ func (r *run) contact(ctx context.Context, config store.Config) *contact {
 	return c
 }
 
-func (c *contact) code() string {
-	if failure, ok := errors.AsType[*store.Error](c.err); ok {
-		return failure.Code
-	}
-	return ""
-}
-
 // unreachable names the first thing that is wrong. The table of errors advises for a cluster, so some fixes are reworded.
 func (r *run) unreachable(c *contact) Check {
 	check, shake := r.worded(Failed, c.err), c.handshake.Load()
 	_, isRequest := errors.AsType[*store.Error](c.err)
-	switch code := c.code(); {
+	switch code := code(c.err); {
 	case errors.Is(r.stop.Err(), context.Canceled):
 		return named(checkEndpoint, r.unfinished())
 	case shake != nil && shake.err != nil:

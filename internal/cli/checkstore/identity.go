@@ -65,6 +65,10 @@ func (t *Target) signIn(ctx context.Context, source *Source, pv *corev1.Persiste
 
 // secretsOf returns nil for an identity that is no Secret.
 func (t *Target) secretsOf(source *Source, pv *corev1.PersistentVolume) (provisioner, mounts *corev1.SecretReference, err error) {
+	if t.volume.Team != "" {
+		// A bucket that a claim names is never reached with the driver's keys.
+		return pv.Spec.CSI.NodePublishSecretRef, nil, nil
+	}
 	var driver *corev1.SecretReference
 	if name := t.spec.S3.CredentialsSecret; name != "" {
 		driver = &corev1.SecretReference{Namespace: source.namespace(), Name: name}
@@ -151,6 +155,8 @@ func (t *Target) explainLocalKeys(source *Source, provisioner *corev1.SecretRefe
 	switch {
 	case provisioner != nil:
 		t.notes = append(t.notes, fmt.Sprintf("The file does not have %s, so the keys of %s were tried in its place.", describe(provisioner), own.name))
+	case t.volume.Team != "":
+		t.notes = append(t.notes, fmt.Sprintf("The keys of %s were tried in place of a team's own.", own.name))
 	case t.hasClass || own.keys.SessionToken != "":
 		t.notes = append(t.notes, fmt.Sprintf("The keys of %s were tried. The class names no Secret, so in a cluster it uses the driver's identity.", own.name))
 	default:

@@ -142,7 +142,7 @@ func (r *run) multipart(ctx context.Context) (Check, error) {
 		)
 	}
 	if err == nil && etag == "" {
-		return r.mountpointNeeds("uploads and copies in parts work, but the answer to an upload has no ETag"), nil
+		return r.mountpointNeeds("uploads and copies in parts work, but the answer to an upload has no ETag", true), nil
 	}
 	return works("an object is uploaded and copied in parts"), err
 }

@@ -119,9 +119,16 @@ func status(err error) int {
 	return 0
 }
 
+func code(err error) string {
+	if failure, ok := errors.AsType[*store.Error](err); ok {
+		return failure.Code
+	}
+	return ""
+}
+
 // orWithPrefix adds to the fix for a request that a policy may deny only because of where it goes.
 func (r *run) orWithPrefix(check Check, err error) Check {
-	if failure, ok := errors.AsType[*store.Error](err); ok && failure.Code == "AccessDenied" && r.parent == "" {
+	if code(err) == "AccessDenied" && r.parent == "" {
 		check.Fix += "; if they are limited to a directory, name it with --prefix"
 	}
 	return check
@@ -147,10 +154,7 @@ func (r *run) worded(result Result, err error) Check {
 
 // refusal is the store's short name for why it did not do something.
 func (r *run) refusal(err error) string {
-	if failure, ok := errors.AsType[*store.Error](err); ok && failure.Code != "" {
-		return r.secrets.hide(fmt.Sprintf("%.64s", failure.Code))
-	}
-	return "no reason given"
+	return cmp.Or(r.secrets.hide(fmt.Sprintf("%.64s", code(err))), "no reason given")
 }
 
 func (r *run) retention(ctx context.Context) (Check, error) {

@@ -194,6 +194,24 @@ var _ = Describe("On a real store, check-store", func() {
 		Expect(got).To(And(HaveField("Code", 2), HaveField("Verdict", checkstore.Undecided)))
 	})
 
+	DescribeTable("counts on the store guard only for the refusals that it corrects", func(trailer, empty string, result checkstore.Result) {
+		s := newSite(minio)
+		s.intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			switch {
+			case r.Header.Get("X-Amz-Trailer") != "":
+				testenv.WriteS3Error(w, http.StatusBadRequest, trailer)
+			case r.URL.Query().Has("partNumber") && strings.HasSuffix(r.URL.Path, "/empty-part"):
+				testenv.WriteS3Error(w, http.StatusBadRequest, empty)
+			default:
+				next.ServeHTTP(w, r)
+			}
+		})
+		Expect(s.check().with(result)).To(ContainElements("trailing checksum", "empty part"))
+	},
+		Entry("as Ceph's and Garage's", "XAmzContentSHA256Mismatch", "InvalidRequest", limited),
+		Entry("and not for others", "InvalidArgument", "IncompleteBody", failed),
+	)
+
 	It("gives up on a store that never answers", func() {
 		s := newSite(minio)
 		s.intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })

@@ -167,6 +167,11 @@ func (t *Target) parse(source *Source) (_ *class.Class, warnings []string, err e
 // useBucket never takes a name from a template, since such a bucket would have to be made.
 func (t *Target) useBucket(parsed *class.Class, named string) error {
 	switch {
+	case parsed.ExistingBuckets && named == "":
+		return fmt.Errorf("the StorageClass %q lets each claim name a bucket that exists; name one with --bucket, and the claim's namespace with -n", t.class.Name)
+	case parsed.ExistingBuckets:
+		t.volume.Bucket = named
+		t.notes = append(t.notes, "The class lets each claim name a bucket that exists. Only this one was tried.")
 	case parsed.Bucket == "" && named == "":
 		return fmt.Errorf("the StorageClass %q gives each claim a bucket of its own, and this command makes none; name one that exists with --bucket", t.class.Name)
 	case parsed.Bucket == "":
