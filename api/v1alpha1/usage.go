@@ -1,7 +1,5 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 // VolumeUsage is what a volume holds, as the controller has counted it.
 type VolumeUsage struct {
 	// Capacity is the PersistentVolume's, in bytes.
@@ -15,10 +13,6 @@ type VolumeUsage struct {
 	// Objects counts them, without the empty ones that mark directories.
 	// +optional
 	Objects int64 `json:"objects"`
-
-	// Since is when a count first gave these figures. A later count that gives the same is not recorded.
-	// +optional
-	Since *metav1.Time `json:"since,omitempty"`
 
 	// Full is true while the attribute enforceSize has writes refused.
 	// +optional

@@ -333,11 +333,6 @@ spec:
                     description: Problem says why the last count failed. The figures
                       are then those of an earlier one, and no write is refused.
                     type: string
-                  since:
-                    description: Since is when a count first gave these figures. A
-                      later count that gives the same is not recorded.
-                    format: date-time
-                    type: string
                 type: object
               workloads:
                 description: Workloads are the pods that use the mount.

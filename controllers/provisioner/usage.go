@@ -45,10 +45,14 @@ type usageCounter struct {
 type tally struct {
 	uid types.UID
 	// usage is nil until there is a count, or a record of one.
-	usage *v1alpha1.VolumeUsage
+	usage *volume.UsageRecord
 	// began is when the last count did, and answers has each mount's status.recount at that time.
 	began   time.Time
 	answers map[string]string
+	// requests is how many that count took, even if it failed.
+	requests int64
+	// askedUntil is when the counts that mounts have asked for would end, at one in each askedPeriod.
+	askedUntil time.Time
 	// mayHaveChanged is true if the volume has been mounted since then.
 	mayHaveChanged bool
 	// running is nil unless a count is under way.
@@ -178,8 +182,8 @@ func (u *usageCounter) tallyOf(name string, s *subject) *tally {
 	}
 	if s != nil && u.tallies[name] == nil {
 		t := &tally{uid: s.pv.UID, usage: volume.UsageOf(s.pv)}
-		if t.usage != nil && t.usage.Problem == "" && t.usage.Since != nil && !t.usage.Since.After(u.clock.Now()) {
-			t.began = t.usage.Since.Time
+		if t.usage != nil && t.usage.Problem == "" && !t.usage.CountedAt.After(u.clock.Now()) {
+			t.began = t.usage.CountedAt
 		}
 		u.tallies[name] = t
 	}

@@ -2,7 +2,9 @@ package provisioner
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 )
 
 var _ = Describe("The usage count", func() {
@@ -79,7 +82,7 @@ var _ = Describe("The usage count", func() {
 		Expect(err).NotTo(HaveOccurred())
 		return fresh.Spec.Usage
 	}
-	recorded := func(pv *corev1.PersistentVolume) *v1alpha1.VolumeUsage { return volume.UsageOf(volumeNamed(pv.Name)) }
+	recorded := func(pv *corev1.PersistentVolume) *volume.UsageRecord { return volume.UsageOf(volumeNamed(pv.Name)) }
 	holds := func(bytes, objects int64) OmegaMatcher {
 		return And(HaveField("Bytes", bytes), HaveField("Objects", objects), HaveField("Problem", ""))
 	}
@@ -104,7 +107,7 @@ var _ = Describe("The usage count", func() {
 		server.Put(bucket, pv.Name+"/last", make([]byte, 5000))
 		Expect(after(mountedPeriod-time.Second, pv)).To(BeFalse())
 		Expect(after(time.Second, pv)).To(BeTrue())
-		Expect(recorded(pv)).To(And(holds(6234, 3), HaveField("Full", false), HaveField("Since.Time", BeTemporally("==", now.Now()))))
+		Expect(recorded(pv)).To(And(holds(6234, 3), HaveField("Full", false), HaveField("CountedAt", BeTemporally("==", now.Now()))))
 		Expect(after(time.Hour, pv)).To(BeFalse())
 		Expect(events.on(claim)).To(ConsistOf(ContainSubstring(ReasonProvisioningSucceeded)))
 		Expect(200 - counter.routine.limiter.Tokens() - counter.urgent.limiter.Tokens()).To(BeNumerically("~", proxy.Requests()-requests, 0.5))
@@ -126,6 +129,49 @@ var _ = Describe("The usage count", func() {
 		Expect(counter.Reconcile(context.Background(), requestFor(pv))).Error().NotTo(HaveOccurred())
 		Expect(told(late)).To(holds(1234, 2))
 		counter.tallyOf(pv.Name, nil)
+	})
+
+	It("renews the time of figures that stay the same, on the PersistentVolume alone", func() {
+		pv := provision(params{})
+		mountOf(pv)
+		Expect(after(0, pv)).To(BeTrue())
+		before := writes.Load()
+		for range recordPeriod / mountedPeriod {
+			Expect(after(mountedPeriod, pv)).To(BeTrue())
+		}
+		counted := now.Now()
+		Expect(recorded(pv).CountedAt).To(BeTemporally("==", counted))
+		Expect(writes.Load()).To(Equal(before + 1))
+
+		refuseRequests(http.StatusForbidden, "AccessDenied", func(*http.Request) bool { return true })
+		Expect(after(recordPeriod, pv)).To(BeTrue())
+		Expect(recorded(pv).CountedAt).To(BeTemporally("==", counted))
+	})
+
+	It("comes less often after a long listing that has found no objects", func() {
+		const pages = 7
+		pv := provision(params{})
+		mountOf(pv)
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			page, _ := strconv.Atoi(r.URL.Query().Get("continuation-token"))
+			_, _ = fmt.Fprintf(w, "<ListBucketResult><IsTruncated>%t</IsTruncated><NextContinuationToken>%d</NextContinuationToken></ListBucketResult>", page+1 < pages, page+1)
+		})
+		Expect(after(0, pv)).To(BeTrue())
+		Expect(recorded(pv)).To(holds(0, 0))
+		Expect(after(mountedPeriod+(pages-1)*perWeight-time.Second, pv)).To(BeFalse())
+		Expect(after(time.Second, pv)).To(BeTrue())
+	})
+
+	It("of a small volume does not wait for the end of a huge one's", func(ctx context.Context) {
+		lane := &countLane{limiter: rate.NewLimiter(1000, 1), slots: make(chan struct{}, 1)}
+		small := make(chan struct{})
+		lane.run(ctx, func(pace func(context.Context) error) {
+			go lane.run(ctx, func(func(context.Context) error) { close(small) })
+			Eventually(func() <-chan struct{} {
+				Expect(pace(ctx)).To(Succeed())
+				return small
+			}, patience, time.Millisecond).Should(BeClosed())
+		})
 	})
 
 	It("comes less often as the volume grows", func() {
@@ -185,6 +231,36 @@ var _ = Describe("The usage count", func() {
 		Expect(recorded(pv)).To(holds(1234, 2))
 	})
 
+	It("assumes a volume's role", func() {
+		account := moveToOtherAccount()
+		withRole := func() params { return params{"countUsage": "true", "roleArn": dataRole, "stsEndpoint": account.sts} }
+		for _, pv := range []*corev1.PersistentVolume{provision(withRole()), static(withRole())} {
+			mountOf(pv)
+			Expect(after(0, pv)).To(BeTrue())
+			Expect(recorded(pv)).To(holds(1234, 2))
+		}
+	})
+
+	It("lists an existing bucket with its team's Secret alone", func() {
+		edit(cluster, func() { cluster.Spec.Controller.SecretsInAnyNamespace = true })
+		secret := create(keysSecret(tenantA, unique("keys"), server.AccessKey, server.SecretKey))
+		claim = newClaim(newClass(params{
+			class.ParameterExistingBuckets: "true", "countUsage": "true",
+			class.ParameterNodePublishSecretName: secret.Name, class.ParameterNodePublishSecretNamespace: "${pvc.namespace}",
+		}).Name, naming(bucket))
+		Expect(p.tryClaim(claim)).To(Succeed())
+		pv := bind(claim)
+		mountOf(pv)
+		Expect(after(0, pv)).To(BeTrue())
+		Expect(recorded(pv)).To(holds(0, 0))
+
+		remove(secret)
+		requests := proxy.Requests()
+		Expect(after(mountedPeriod, pv)).To(BeTrue())
+		Expect(recorded(pv).Problem).To(ContainSubstring(secret.Name + " does not exist"))
+		Expect(proxy.Requests()).To(Equal(requests))
+	})
+
 	DescribeTable("never lends the driver's identity to a static volume with its own", func(attributes params, secret *corev1.SecretReference, why string) {
 		attributes["enforceSize"] = "true"
 		pv := static(attributes, func(pv *corev1.PersistentVolume) { pv.Spec.CSI.NodePublishSecretRef = secret })
@@ -242,6 +318,22 @@ var _ = Describe("The usage count", func() {
 			proxy.Restore()
 			Expect(after(fullPeriod, pv)).To(BeTrue())
 			Expect(told(mine)).To(And(holds(2234, 3), HaveField("Full", true)))
+		})
+
+		It("slows a mount down that asks without end, and still answers it", func() {
+			const span = 24 * time.Second
+			counter.urgent.limiter.SetLimit(rate.Inf)
+			counts, answered := 0, true
+			for range span / urgentPerWeight {
+				if answered {
+					Expect(admin.Get(context.Background(), client.ObjectKeyFromObject(mine), mine)).To(Succeed())
+					editStatus(mine, func() { mine.Status.Recount = strconv.Itoa(counts) })
+				}
+				if answered = after(urgentPerWeight, pv); answered {
+					counts++
+				}
+			}
+			Expect(counts).To(BeNumerically("~", askedBurst+int(span/askedPeriod), 1))
 		})
 
 		It("does not answer with a count that began before the question", func(ctx context.Context) {

@@ -5,14 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // The times from the start of one count to the start of the next. Each grows with the volume's weight.
@@ -24,27 +23,20 @@ const (
 	fullPeriod = 20 * time.Second
 	// urgentPerWeight is for a full volume, and for one whose mount waits.
 	urgentPerWeight = 500 * time.Millisecond
+	// A mount pod is not trusted, and can ask without end. After askedBurst counts it gets one in each
+	// askedPeriod. Two of those must fit into the time for which a new file waits.
+	askedBurst  = 30
+	askedPeriod = 3 * time.Second
 
 	// A weight of one is a request to list, or as many writes to S3Mounts as cost about the same.
 	objectsPerWeight = 1000
 	mountsPerWeight  = 20
+	// leastRequests open the bucket and list one page.
+	leastRequests = 2
 )
 
-// The most list requests a second, and the most counts at once, for all volumes together.
-// A volume's first count is urgent, and so is each count for enforceSize.
-const (
-	routineRate, routineCounts = 2, 8
-	urgentRate, urgentCounts   = 50, 32
-)
-
-type countLane struct {
-	limiter *rate.Limiter
-	slots   chan struct{}
-}
-
-func newCountLane(perSecond, atOnce int) *countLane {
-	return &countLane{limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), slots: make(chan struct{}, atOnce)}
-}
+// recordPeriod is how often a count that finds nothing new is recorded, for the sake of its time.
+const recordPeriod = 5 * time.Minute
 
 // count is one listing of a volume. Its result holds once done is closed.
 type count struct {
@@ -52,9 +44,10 @@ type count struct {
 	done    chan struct{}
 	answers map[string]string
 
-	began time.Time
-	usage store.Usage
-	err   error
+	began    time.Time
+	requests int64
+	usage    store.Usage
+	err      error
 }
 
 // stop is for a count that may be nil.
@@ -66,15 +59,13 @@ func (c *count) stop() {
 
 // nextCount returns when the volume should be counted, if at all.
 func (t *tally) nextCount(s *subject) (time.Time, bool) {
-	usage := ptr.Deref(t.usage, v1alpha1.VolumeUsage{})
-	weight := usage.Objects/objectsPerWeight + int64(len(s.mounts)/mountsPerWeight)
+	usage := ptr.Deref(t.usage, volume.UsageRecord{})
+	// Directory markers and listings that fail take requests too, and add no objects.
+	weight := max(usage.Objects/objectsPerWeight, t.requests-leastRequests) + int64(len(s.mounts)/mountsPerWeight)
 	routine, urgent := time.Duration(weight)*perWeight, time.Duration(weight)*urgentPerWeight
-	waits := func(mount v1alpha1.S3Mount) bool {
-		return mount.AwaitsCount() && t.answers[mount.Name] != mount.Status.Recount
-	}
 	switch {
-	case s.volume.EnforceSize && slices.ContainsFunc(s.mounts, waits):
-		return t.began.Add(urgentPerWeight + urgent), true
+	case t.isAsked(s):
+		return latest(t.began.Add(urgentPerWeight+urgent), t.askedUntil.Add(-(askedBurst-1)*askedPeriod)), true
 	case len(s.mounts) > 0 && s.volume.EnforceSize && (isFull(s, usage) || usage.Problem != ""):
 		return t.began.Add(max(fullPeriod, urgent)), true
 	case t.mayHaveChanged:
@@ -83,10 +74,22 @@ func (t *tally) nextCount(s *subject) (time.Time, bool) {
 	return t.began.Add(max(unmountedPeriod, routine)), s.hasMetrics()
 }
 
+// isAsked reports whether a mount waits for a count that has not been made.
+func (t *tally) isAsked(s *subject) bool {
+	return s.volume.EnforceSize && slices.ContainsFunc(s.mounts, func(mount v1alpha1.S3Mount) bool {
+		return mount.AwaitsCount() && t.answers[mount.Name] != mount.Status.Recount
+	})
+}
+
+func latest(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
 func (u *usageCounter) start(ctx context.Context, t *tally, s *subject) {
 	lane := u.routine
 	if s.volume.EnforceSize || t.usage == nil && len(s.mounts) > 0 {
 		lane = u.urgent
+	}
+	if t.isAsked(s) {
+		t.askedUntil = latest(u.clock.Now(), t.askedUntil).Add(askedPeriod)
 	}
 	c := &count{done: make(chan struct{}), answers: map[string]string{}}
 	for _, mount := range s.mounts {
@@ -96,14 +99,10 @@ func (u *usageCounter) start(ctx context.Context, t *tally, s *subject) {
 	t.running, t.mayHaveChanged = c, len(s.mounts) > 0
 	go func() {
 		defer c.cancel()
-		select {
-		case lane.slots <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
-		c.began = u.clock.Now()
-		c.usage, c.err = u.list(ctx, s, lane.limiter.Wait)
-		<-lane.slots
+		c.requests = lane.run(ctx, func(pace func(context.Context) error) {
+			c.began = u.clock.Now()
+			c.usage, c.err = u.list(ctx, s, pace)
+		})
 		// A count that was stopped has not failed.
 		if ctx.Err() == nil {
 			close(c.done)
@@ -123,15 +122,15 @@ func (t *tally) collect(ctx context.Context) {
 	default:
 		return
 	}
-	usage := ptr.Deref(t.usage, v1alpha1.VolumeUsage{})
+	usage := ptr.Deref(t.usage, volume.UsageRecord{})
 	switch usage.Problem = ""; {
 	case c.err != nil:
 		usage.Problem = c.err.Error()
 		log.FromContext(ctx).Error(c.err, "Counting the usage of a volume")
-	case usage.Since == nil || c.usage != store.Usage{Bytes: usage.Bytes, Objects: usage.Objects}:
-		usage.Bytes, usage.Objects, usage.Since = c.usage.Bytes, c.usage.Objects, new(metav1.NewTime(c.began).Rfc3339Copy())
+	case c.began.Sub(usage.CountedAt).Abs() >= recordPeriod || c.usage != store.Usage{Bytes: usage.Bytes, Objects: usage.Objects}:
+		usage.Bytes, usage.Objects, usage.CountedAt = c.usage.Bytes, c.usage.Objects, c.began.UTC().Truncate(time.Second)
 	}
-	t.usage, t.began, t.answers, t.running = &usage, c.began, c.answers, nil
+	t.usage, t.began, t.answers, t.requests, t.running = &usage, c.began, c.answers, c.requests, nil
 }
 
 func (u *usageCounter) list(ctx context.Context, s *subject, pace func(context.Context) error) (store.Usage, error) {
@@ -157,7 +156,7 @@ func (u *usageCounter) openToCount(ctx context.Context, s *subject) (*store.Buck
 	}
 	if s.volume.PodIdentity {
 		return nil, because("the volume signs in as its pods' service accounts, which the controller cannot").
-			WithFix(problem.Admin, "give the volume a nodePublishSecretRef or the driver's identity")
+			WithFix(problem.Admin, "let it sign in with a Secret, or do without %s and %s", volume.AttributeEnforceSize, volume.AttributeCountUsage)
 	}
 	secret := s.pv.Spec.CSI.NodePublishSecretRef
 	if s.volume.DriverIdentity {

@@ -18,7 +18,7 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-func isFull(s *subject, usage v1alpha1.VolumeUsage) bool {
+func isFull(s *subject, usage volume.UsageRecord) bool {
 	return s.volume.EnforceSize && usage.Problem == "" && usage.Bytes > s.pv.Spec.Capacity.Storage().Value()
 }
 
@@ -43,7 +43,7 @@ func (u *usageCounter) publish(ctx context.Context, t *tally, s *subject) error 
 }
 
 func (u *usageCounter) tellMount(ctx context.Context, mount *v1alpha1.S3Mount, t *tally, s *subject) error {
-	usage := &v1alpha1.MountUsage{VolumeUsage: *t.usage}
+	usage := &v1alpha1.MountUsage{VolumeUsage: t.usage.VolumeUsage}
 	if s.volume.EnforceSize {
 		// The mounts share the room. With less than 1% of the capacity, they would wait for a count after each small file.
 		usage.Allowance = max(max(usage.Capacity-usage.Bytes, usage.Capacity/100)/int64(len(s.mounts)), 1)
@@ -60,7 +60,7 @@ func (u *usageCounter) tellMount(ctx context.Context, mount *v1alpha1.S3Mount, t
 }
 
 // tellClaim makes no event for a volume that has asked for nothing.
-func (u *usageCounter) tellClaim(ctx context.Context, usage *v1alpha1.VolumeUsage, wasFull bool, s *subject) error {
+func (u *usageCounter) tellClaim(ctx context.Context, usage *volume.UsageRecord, wasFull bool, s *subject) error {
 	if s.volume.CountUsage == nil {
 		return nil
 	}

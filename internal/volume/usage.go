@@ -3,6 +3,7 @@ package volume
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,12 +19,19 @@ const (
 	AttributeEnforceSize = "enforceSize"
 )
 
-// AnnotationUsage on a PersistentVolume holds a v1alpha1.VolumeUsage as JSON.
+// AnnotationUsage on a PersistentVolume holds a UsageRecord as JSON.
 const AnnotationUsage = names.Prefix + "usage"
 
+// UsageRecord is what a volume holds, and how fresh that is.
+type UsageRecord struct {
+	v1alpha1.VolumeUsage
+	// CountedAt is the start of a count that gave these figures, and zero if none has succeeded.
+	CountedAt time.Time `json:"countedAt,omitzero"`
+}
+
 // UsageOf returns the usage that is recorded on a PersistentVolume, or nil.
-func UsageOf(pv *corev1.PersistentVolume) *v1alpha1.VolumeUsage {
-	var usage *v1alpha1.VolumeUsage
+func UsageOf(pv *corev1.PersistentVolume) *UsageRecord {
+	var usage *UsageRecord
 	if json.Unmarshal([]byte(pv.Annotations[AnnotationUsage]), &usage) != nil || usage == nil || usage.Bytes < 0 || usage.Objects < 0 {
 		return nil
 	}
@@ -31,7 +39,7 @@ func UsageOf(pv *corev1.PersistentVolume) *v1alpha1.VolumeUsage {
 }
 
 // UsageProblem says why a volume refuses writes, or has no fresh figure. Otherwise it is the zero value.
-func UsageProblem(usage *v1alpha1.VolumeUsage) problem.Problem {
+func UsageProblem(usage *UsageRecord) problem.Problem {
 	switch {
 	case usage.Problem != "":
 		return problem.Read(names.ReasonUsageUnknown, "the volume could not be counted, so it has no fresh figures and refuses no write: "+usage.Problem, "")

@@ -62,7 +62,8 @@ var _ = Describe("A volume's size", func() {
 		Expect(f.Sh(other, "wc -c </data/file1")).To(HavePrefix("10485760"))
 		f.WaitForEvent(claim, names.ReasonVolumeFull)
 		f.WaitForEvent(other, "the volume is full")
-		Expect(f.CLI("status").Stdout).To(MatchRegexp(`/limited +[34]0.0 MiB +20.0 MiB +[34] +\d+\w+ `))
+		// The last count may have found the other pod's probe.
+		Eventually(func() string { return f.CLI("status").Stdout }).Should(MatchRegexp(`/limited +[34]0.0 MiB +20.0 MiB +[345] +\d+\w+ `))
 
 		By("expanding the claim")
 		f.Update(claim, func() { claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("41Mi") })
@@ -99,6 +100,7 @@ var _ = Describe("A volume's size", func() {
 			defer engine.Signal(syscall.SIGCONT)
 		}
 		f.S3.Put(bucket, prefix+"second", make([]byte, mib))
-		framework.Within(2*time.Minute, "the next figure", func(g Gomega) { g.Expect(volumeStats(f.Node1, claim)).To(Equal(stats(2*mib, 2))) })
+		// The count takes up to a minute, and the kubelet asks every one to two.
+		framework.Within(4*time.Minute, "the next figure", func(g Gomega) { g.Expect(volumeStats(f.Node1, claim)).To(Equal(stats(2*mib, 2))) })
 	})
 })

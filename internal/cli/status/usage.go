@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/cli/term"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -18,7 +17,7 @@ import (
 type Usage struct {
 	Claim  string `json:"claim"`
 	Volume string `json:"volume"`
-	v1alpha1.VolumeUsage
+	volume.UsageRecord
 	age time.Duration
 }
 
@@ -28,10 +27,7 @@ func (r *Overview) addUsage(s *Snapshot, namespace string) {
 		if usage == nil || claim == nil || pv.Status.Phase != corev1.VolumeBound || cmp.Or(namespace, claim.Namespace) != claim.Namespace {
 			continue
 		}
-		entry := Usage{Claim: claim.Namespace + "/" + claim.Name, Volume: pv.Name, VolumeUsage: *usage}
-		if usage.Since != nil {
-			entry.age = s.Time.Sub(usage.Since.Time)
-		}
+		entry := Usage{Claim: claim.Namespace + "/" + claim.Name, Volume: pv.Name, UsageRecord: *usage, age: s.Time.Sub(usage.CountedAt)}
 		r.Usage = append(r.Usage, entry)
 		// The driver works as it should in both cases.
 		if trouble := volume.UsageProblem(usage); trouble.Cause != "" {
@@ -47,7 +43,7 @@ func (u Usage) fine() bool { return !u.Full && u.Problem == "" }
 func (r *Overview) printUsage(page *term.Page) {
 	table(page, r.Usage, term.Cells("CLAIM", "USED", "CAPACITY", "OBJECTS", "AGE", "VOLUME"), func(u Usage) []term.Cell {
 		used, objects, age := "<unknown>", "<unknown>", "<unknown>"
-		if u.Since != nil {
+		if !u.CountedAt.IsZero() {
 			used, objects, age = volume.FormatBytes(u.Bytes), strconv.FormatInt(u.Objects, 10), duration.HumanDuration(max(u.age, 0))
 		}
 		return append([]term.Cell{{Text: u.Claim}, judged(used, u.fine())}, term.Cells(volume.FormatBytes(u.Capacity), objects, age, u.Volume)...)

@@ -18,8 +18,8 @@ var _ = Describe("The status of claims", func() {
 		s := healthy()
 		s.Time = time.Date(2026, 1, 1, 12, 5, 0, 0, time.UTC)
 		for namespace, record := range map[string]string{
-			"a": `{"capacity":1073741824,"bytes":4096,"objects":1,"since":"2026-01-01T12:04:30Z"}`,
-			"b": `{"capacity":20971520,"bytes":31457280,"objects":3,"since":"2026-01-01T12:00:00Z","full":true}`,
+			"a": `{"capacity":1073741824,"bytes":4096,"objects":1,"countedAt":"2026-01-01T12:04:30Z"}`,
+			"b": `{"capacity":20971520,"bytes":31457280,"objects":3,"countedAt":"2026-01-01T12:00:00Z","full":true}`,
 			"c": `{"capacity":20971520,"problem":"access is denied; allow it"}`,
 			"d": "",
 		} {
