@@ -99,7 +99,7 @@ func (s *session) run(ctx context.Context, fuse *os.File) protocol.Exit {
 }
 
 func (s *session) finish(exit protocol.Exit) {
-	exit.Cause = s.signIn.redact(exit.Cause)
+	exit.Cause, exit.Fix = s.signIn.redact(exit.Cause), s.signIn.redact(exit.Fix)
 	left, err := leftovers(s.engineConfig())
 	s.reporter.edit(s, func(state *protocol.State) {
 		state.Phase, state.Exit = protocol.Exited, &exit

@@ -100,7 +100,10 @@ var _ = describeEngines("A mount", all, func(engine v1alpha1.Engine) {
 		Expect(p.cause()).To(And(ContainSubstring("does not exist"), HaveSuffix("correct the attribute bucketName")))
 
 		p.source.Attributes["bucketName"], p.credentials.Keys.Secret = p.bucket, "wrong-secret-key"
-		Expect(p.cause()).To(And(ContainSubstring("SignatureDoesNotMatch"), HaveSuffix("correct the keys of Secret test/keys")))
+		p.credentials.Description += " with wrong-secret-key"
+		const fix = "correct the keys of Secret test/keys with [redacted]"
+		Expect(p.cause()).To(And(ContainSubstring("SignatureDoesNotMatch"), HaveSuffix(fix)))
+		Expect(p.state().Exit.Fix).To(Equal(fix))
 
 		p.credentials.Keys.Secret, p.source.MountOptions = store.SecretKey, append(p.source.MountOptions, "no-such-option=1")
 		Expect(p.cause()).To(ContainSubstring("no-such-option"))

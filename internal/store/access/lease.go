@@ -152,7 +152,7 @@ func (l *lease) redacted(err error) error {
 	p := problem.From(err, "")
 	for _, secret := range secrets {
 		if len(secret) >= minSecretLength {
-			p.Cause = strings.ReplaceAll(p.Cause, secret, "[redacted]")
+			p.Cause, p.Fix = strings.ReplaceAll(p.Cause, secret, "[redacted]"), strings.ReplaceAll(p.Fix, secret, "[redacted]")
 		}
 	}
 	return p
