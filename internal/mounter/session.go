@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store/access"
@@ -26,8 +27,9 @@ type session struct {
 	volume  *volume.Volume
 	network *access.Network
 	signIn  *signIn
-	// limit is nil without enforceSize.
+	// limit is nil without enforceSize, and size unless the store guard applies it.
 	limit *sizelimit.Limit
+	size  *guard.Size
 
 	cancel context.CancelFunc
 	// done is closed once the engine is gone.
@@ -140,7 +142,7 @@ func (s *session) engineConfig() engine.Config {
 	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, (&denials{session: s}).notify
 	config.TakesOver = s.mount.TakesOver
 	config.Count = s.reporter.count
-	config.Limit, config.StoreEmpty = s.limit, s.storeEmpty
+	config.Limit, config.RefusalArrived = s.limit, s.refusalArrived
 	return config
 }
 

@@ -25,10 +25,17 @@ func (s *session) newLimit() *sizelimit.Limit {
 }
 
 func (s *session) guardedSize() *guard.Size {
-	if s.limit == nil {
-		return nil
+	if s.limit != nil {
+		s.size = &guard.Size{Volume: s.volume, Limit: s.limit}
 	}
-	return &guard.Size{Volume: s.volume, Limit: s.limit}
+	return s.size
+}
+
+func (s *session) refusalArrived(key string, closed bool) {
+	if closed {
+		s.storeEmpty(key)
+	}
+	s.size.Settle(key)
 }
 
 // storeEmpty makes a file that a program has closed without a write, and whose upload the guard has refused.

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
@@ -120,8 +121,35 @@ var _ = describeEngines("A volume with enforceSize", []v1alpha1.Engine{mountpoin
 			Expect(p.object("v/a")()).To(HaveLen(mib))
 			Expect(p.notices()).NotTo(ContainElement(HaveField("Kind", protocol.UploadFailed)))
 		})
+
+		It("does not bring an empty file back after its removal", func() {
+			fill()
+			// Mountpoint refuses a removal that overtakes the release.
+			locker := p.userScript("exec 7>lock; read -r; exec 7>&-; until rm -f lock; do :; done; : >last")
+			input, err := locker.StdinPipe()
+			Expect(err).NotTo(HaveOccurred())
+			Expect(locker.Start()).To(Succeed())
+			DeferCleanup(func() { _ = input.Close() })
+			Eventually(p.log).Should(gbytes.Say("v%2Flock"))
+			Expect(io.WriteString(input, "\n")).Error().NotTo(HaveOccurred())
+			Expect(locker.Wait()).To(Succeed())
+			Eventually(files).Should(ContainElement("last"))
+			Expect(files()).To(ConsistOf("a", "b", "c", "last"))
+		})
+
+		It("stores an empty file that is opened again before its release", func() {
+			fill()
+			// The shell closes a copy of the descriptor, and keeps this one.
+			Expect(p.asUser("exec 7>marker; cat marker || true")).Error().NotTo(HaveOccurred())
+			Eventually(files).Should(ContainElement("marker"))
+		})
 		return
 	}
+
+	It("takes other files while one that it has stopped stays open", func() {
+		Expect(p.asUser("exec 3>runaway; ! dd if=/dev/zero bs=1M count=50 >&3 || exit 1; " + writeMiB + "other")).Error().NotTo(HaveOccurred())
+		Expect(p.object("v/other")()).To(HaveLen(mib))
+	})
 
 	It("refuses appends, truncations and links when it is full, but no change of attributes", func() {
 		fill()

@@ -50,10 +50,10 @@ type Config struct {
 	// Signer is the way to the store for an engine that holds no keys, and Unreachable takes its failures.
 	Signer      *guard.Signer
 	Unreachable func(error)
-	// Limit is nil without enforceSize. StoreEmpty takes the key of a file that the store guard has
-	// refused for that, and that was closed without a write.
-	Limit      *sizelimit.Limit
-	StoreEmpty func(key string)
+	// Limit is nil without enforceSize. RefusalArrived takes the key of a file that the store guard has
+	// refused for that, once a call has failed for it or it has been closed without a write.
+	Limit          *sizelimit.Limit
+	RefusalArrived func(key string, closed bool)
 	// Env is the engine's whole environment.
 	Env []string
 	// Output gets the engine's log.

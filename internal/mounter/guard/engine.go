@@ -103,6 +103,9 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 		c.refuseHost()
 		return false
 	}
+	if !c.admit(ctx, r) {
+		return false
+	}
 	if operation := dangerous(r); operation == Rename && c.renamer != nil {
 		c.rename(r)
 		return false
@@ -118,9 +121,6 @@ func (c *engineConn) handle(ctx context.Context, r *http.Request) bool {
 	if !c.usesTLS() && c.config.Endpoint.Port() == "" {
 		// r.Host is from the request line, in which the engine always names a port. It has signed the host without.
 		r.Host = strings.TrimSuffix(r.Host, ":80")
-	}
-	if !c.admit(ctx, r) {
-		return false
 	}
 	if err := c.followRename(ctx, r); err != nil {
 		c.config.Failed(err)

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
 	"sync"
+	"time"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -24,7 +26,17 @@ type Size struct {
 	mu sync.Mutex
 	// sent has the bytes of each unfinished upload.
 	sent map[string]int64
+	// unsettled has the refused keys that may yet get an empty object.
+	unsettled map[string]refusal
 }
+
+type refusal struct {
+	at      time.Time
+	settled chan struct{}
+}
+
+// settleTimeout is for a refused file that is still open, and so has no outcome yet.
+const settleTimeout = 2 * time.Second
 
 const refusedAsFull = "the volume is full, so the store guard does not begin "
 
@@ -55,13 +67,16 @@ func (c *engineConn) admit(ctx context.Context, r *http.Request) bool {
 		return true
 	}
 	c.completed()
-	query := r.URL.Query()
+	query, key := r.URL.Query(), c.keyIn(size.Volume.Bucket, r)
+	size.awaitSettled(ctx, key)
 	switch id := query.Get("uploadId"); {
 	case r.Method == http.MethodPost && query.Has("uploads") && !size.Limit.Admit(ctx):
 		_, _ = io.Copy(io.Discard, r.Body)
-		c.refuse(http.StatusForbidden, "QuotaExceeded", refusedAsFull+"["+url.QueryEscape(c.keyIn(size.Volume.Bucket, r))+"]")
+		size.noteRefusal(key)
+		c.refuse(http.StatusForbidden, "QuotaExceeded", refusedAsFull+"["+url.QueryEscape(key)+"]")
 		return false
-	case id == "" && r.Method == http.MethodDelete:
+	case id == "" && r.Method == http.MethodDelete, dangerous(r) == Rename:
+		// A rename can replace a file, and a count during its copy finds the file twice.
 		size.Limit.Deleted()
 	case id == "":
 	case r.Method == http.MethodPut:
@@ -72,6 +87,44 @@ func (c *engineConn) admit(ctx context.Context, r *http.Request) bool {
 		size.take(id)
 	}
 	return true
+}
+
+func (s *Size) noteRefusal(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unsettled == nil {
+		s.unsettled = map[string]refusal{}
+	}
+	maps.DeleteFunc(s.unsettled, func(_ string, r refusal) bool { return time.Since(r.at) > forgetAfter })
+	if _, known := s.unsettled[key]; !known && key != "" {
+		s.unsettled[key] = refusal{time.Now(), make(chan struct{})}
+	}
+}
+
+// Settle says that a refused file has been stored as an empty one, or will not be.
+func (s *Size) Settle(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r, known := s.unsettled[key]; known {
+		close(r.settled)
+		delete(s.unsettled, key)
+	}
+}
+
+// awaitSettled keeps a request from overtaking an empty file. A lock file would otherwise appear after its removal.
+func (s *Size) awaitSettled(ctx context.Context, key string) {
+	s.mu.Lock()
+	r, known := s.unsettled[key]
+	s.mu.Unlock()
+	if !known {
+		return
+	}
+	select {
+	case <-r.settled:
+	case <-ctx.Done():
+	case <-time.After(settleTimeout):
+		s.Settle(key)
+	}
 }
 
 func (s *Size) add(id string, bytes int64) {

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -22,6 +24,7 @@ var _ = Describe("A guard for a volume's size, on a store that acts as Amazon S3
 		asked  chan string
 		joined chan struct{}
 		limit  *sizelimit.Limit
+		size   *Size
 	)
 	BeforeEach(func() {
 		asked, joined = make(chan string, 10), make(chan struct{})
@@ -41,7 +44,8 @@ var _ = Describe("A guard for a volume's size, on a store that acts as Amazon S3
 		limit = sizelimit.New(sizelimit.Config{Ask: func(token string) { asked <- token }, Refused: func(string) {}})
 		limit.Update(v1alpha1.MountUsage{VolumeUsage: v1alpha1.VolumeUsage{Full: true}, Allowance: 1, Answers: <-asked})
 		Expect(asked).To(Receive(BeEmpty()))
-		guard, err := Start(Config{Endpoint: endpoint, Network: &testNetwork{}, Failed: func(error) {}, Size: &Size{Volume: &volume.Volume{Bucket: "bucket"}, Limit: limit}})
+		size = &Size{Volume: &volume.Volume{Bucket: "bucket"}, Limit: limit}
+		guard, err := Start(Config{Endpoint: endpoint, Network: &testNetwork{}, Failed: func(error) {}, Size: size})
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(guard.Close)
 		engine := &http.Transport{Proxy: http.ProxyURL(guard.ProxyURL())}
@@ -68,6 +72,25 @@ var _ = Describe("A guard for a volume's size, on a store that acts as Amazon S3
 		Expect(send(http.MethodPut, "v/a?uploadId=1&partNumber=2", "part")).To(HaveHTTPStatus(http.StatusOK))
 		Expect(send(http.MethodPut, "v/a?renameObject", "")).To(HaveHTTPStatus(http.StatusOK))
 		Expect(send(http.MethodDelete, "v/a", "")).To(HaveHTTPStatus(http.StatusOK))
+	})
+
+	//nolint:bodyclose // send closes it
+	It("lets no request overtake the empty file that may follow a refusal", func() {
+		Expect(send(http.MethodPost, "lock?uploads", "")).To(HaveHTTPStatus(http.StatusForbidden))
+		var stored atomic.Bool
+		time.AfterFunc(50*time.Millisecond, func() {
+			stored.Store(true)
+			size.Settle("lock")
+		})
+		Expect(send(http.MethodHead, "lock", "")).To(HaveHTTPStatus(http.StatusOK))
+		Expect(stored.Load()).To(BeTrue())
+	})
+
+	//nolint:bodyclose // send closes it
+	It("has a full volume counted again after a rename", func() {
+		send(http.MethodPut, "a?renameObject", "")
+		go func() { limit.Update(v1alpha1.MountUsage{Allowance: 1, Answers: <-asked}) }()
+		Expect(send(http.MethodPost, "b?uploads", "")).To(HaveHTTPStatus(http.StatusOK))
 	})
 
 	//nolint:bodyclose // send closes it

@@ -23,6 +23,9 @@ type logLine struct {
 	message string
 }
 
+// endsCall is true for the failure of a FUSE call, and false for that of a request to the store.
+func (l logLine) endsCall() bool { return strings.HasPrefix(l.message, l.span+" failed") }
+
 func parseLogLine(text string) (line logLine, ok bool) {
 	head, rest, ok := strings.Cut(text, " ThreadId(")
 	if !ok {
@@ -79,7 +82,8 @@ func endOfValue(text string) int {
 	return len(text)
 }
 
-// Read uses the log for the start, the exit, the metrics and the wording of refusals, and never to judge uploads.
+// Read uses the log for the start, the exit, the metrics, the wording of refusals and the empty files of a
+// full volume. It never judges by it whether data is on its way.
 func (m *mountpoint) Read(raw []byte) string {
 	text := string(raw)
 	line, ok := parseLogLine(text)
@@ -104,9 +108,10 @@ func (m *mountpoint) Read(raw []byte) string {
 
 func (m *mountpoint) readFailure(line logLine) {
 	if key, full := guard.RefusedAsFull(line.message, m.Volume.Prefix); full && m.Limit != nil {
-		// The limit has told of it. Had the program written, that write would have failed, and not the release.
-		if line.span == "release" {
-			m.StoreEmpty(key)
+		// The limit has told of it. Had the program written, that write would have failed. A file that
+		// was closed without one is completed at its release, or by an open that overtakes that.
+		if line.endsCall() {
+			m.RefusalArrived(key, line.span == "release" || line.span == "open")
 		}
 	} else if kind, message := explainFailure(line, m.Volume.Options); message != "" {
 		m.Tell(kind, line.fields["name"], message)

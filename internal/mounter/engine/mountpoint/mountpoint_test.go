@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/sizelimit"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
@@ -43,6 +44,18 @@ var _ = Describe("mount-s3's log", func() {
 		config.Redact, config.Notify = strings.Clone, func(n protocol.Notice) { notices = append(notices, n) }
 		m = &mountpoint{Engine: &engine.Engine{Config: config}}
 	})
+
+	DescribeTable("tells whether a file that a full volume has refused was closed without a write", func(call string, closed bool) {
+		arrived := map[string]bool{}
+		m.Limit, m.RefusalArrived = &sizelimit.Limit{}, func(key string, closed bool) { arrived[key] = closed }
+		const refusal = "the volume is full, so the store guard does not begin [p%2Fa+b]"
+		m.Read([]byte(stamp + ` WARN ThreadId(10) put_object{id=20}: mountpoint_s3_client::s3_crt_client: error=Forbidden("` + refusal + `") meta request failed`))
+		Expect(arrived).To(BeEmpty())
+		m.Read([]byte(stamp + " WARN ThreadId(06) " + call + "{req=1 ino=2}: mountpoint_s3_fs::fuse: " + call +
+			" failed with errno 5: put request failed: Forbidden: " + refusal))
+		Expect(arrived).To(Equal(map[string]bool{"p/a b": closed}))
+		Expect(notices).To(BeEmpty())
+	}, Entry(nil, "release", true), Entry(nil, "open", true), Entry(nil, "write", false), Entry(nil, "fsync", false))
 
 	It("yields a file's name, whatever it holds", func() {
 		m.Read([]byte(stamp + ` WARN ThreadId(06) unlink{req=1 parent=2 name="a \"}: b=é" pid=7}: mountpoint_s3_fs::fuse: unlink failed with errno 1: Deletes are disabled.`))

@@ -66,7 +66,7 @@ func uploadFailure(text string, options volume.Options) string {
 
 // explainFailure returns an empty message for a line that is no news to the workload's owner.
 func explainFailure(line logLine, options volume.Options) (protocol.NoticeKind, string) {
-	if !strings.HasPrefix(line.message, line.span+" failed") {
+	if !line.endsCall() {
 		return "", ""
 	}
 	for _, refusal := range refusals {

@@ -209,6 +209,7 @@ func (r *Relay) spoil(f *file, errno unix.Errno) unix.Errno {
 	if !f.failure.CompareAndSwap(0, uintptr(errno)) {
 		return f.failed()
 	}
+	r.settle(f) // It will add nothing now, and may stay open for long.
 	r.ask(opSetattr, f.node, setTimes, 0, 0, 0, r.config.Spoiled, uint64(time.Now().Unix()), 0, 0, 0, 0, 0)
 	if trouble, known := troubles[errno]; known {
 		r.config.Tell(trouble)

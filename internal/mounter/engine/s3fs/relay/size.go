@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file holds a volume to its size. It refuses calls and never uploads, so whatever was written is stored.
+// This file holds a volume to its size. Each refusal fails a call, so no file is lost whose close has succeeded.
 
 // ifAdmitted is for a request that makes a file. The limit can wait, and other requests must not.
 func (r *Relay) ifAdmitted(q request, pass func(request)) {
