@@ -35,6 +35,7 @@ var _ = Describe("The attributes roleArn and scopeCredentials", func() {
 		Entry(nil, scoped+"@bucketName=arn:aws:s3:us-east-1:111122223333:accesspoint/point", "name the bucket itself"),
 		Entry(nil, scoped+"@bucketName=fast--use1-az4--x-s3", "directory bucket"),
 		Entry(nil, scoped+"cache-xz=fast--use1-az4--x-s3", "cache-xz"),
+		Entry(nil, scoped+"prefix=s3://data/a/", `under that whole text or under "a/"`),
 		Entry(nil, scoped+elsewhere+"prefix=a*/", "use a prefix without them"),
 		Entry(nil, scoped+elsewhere+"prefix=a?/", "use a prefix without them"),
 		Entry(nil, scoped+elsewhere+"prefix=${aws:username}/", "use a prefix without them"),
@@ -56,6 +57,25 @@ var _ = Describe("The attributes roleArn and scopeCredentials", func() {
 		inline.Attributes[AttributeAuthenticationSource] = "driver"
 		expectRefused(inline, "cannot use the driver's identity")
 	})
+
+	DescribeTable("let an inline volume choose no host by way of a region", func(endpoint, entries string, refused bool) {
+		inline := from("@bucketName=data|" + entries)
+		inline.Inline, inline.MountOptions, inline.S3.Endpoint = true, nil, endpoint
+		inline.SecretRef = &corev1.SecretReference{Namespace: "team", Name: "keys"}
+		if refused {
+			expectRefused(inline, `"theirs.elb" has a dot`)
+		} else {
+			parsed(inline)
+		}
+	},
+		Entry(nil, "", role+"|@stsRegion=theirs.elb", true),
+		Entry(nil, "", "@mountOptions=region=theirs.elb", true),
+		Entry(nil, "", "@bucketName=arn:aws:s3:theirs.elb:111122223333:accesspoint/point", true),
+		Entry(nil, "https://s3.eu-west-1.amazonaws.com", role+"|@mountOptions=region=theirs.elb", true),
+		Entry(nil, "http://store", scoped+"@authenticationSource=pod|@stsRegion=theirs.elb", true),
+		Entry(nil, "", role+"|@stsRegion=eu-west-1", false),
+		Entry("where it is only signed", "http://store", role+"|@mountOptions=region=rack.1", false),
+	)
 
 	DescribeTable("never send another store's keys to AWS", func(entries, endpoint string) {
 		Expect(parsed(from(entries + role)).RoleEndpoint()).To(Equal(endpoint))

@@ -32,3 +32,23 @@ func (p *parser) checkInline() error {
 	}
 	return nil
 }
+
+// checkInlineRegions keeps a pod's author from choosing a host by way of a region, which becomes part of the names
+// of Amazon's S3 and STS. With dots it can spell the name of anybody's load balancer under amazonaws.com.
+func (p *parser) checkInlineRegions() error {
+	v := p.volume
+	asksAmazonSTS := v.STSEndpoint == "" && (v.PodIdentity || v.Leases() && v.OnAWS())
+	if !p.source.Inline || v.Endpoint != "" && !asksAmazonSTS {
+		return nil
+	}
+	regions := []string{v.Region, v.STSRegion}
+	if parts := strings.Split(v.Bucket, ":"); len(parts) > 3 {
+		regions = append(regions, parts[3])
+	}
+	for _, region := range regions {
+		if strings.Contains(region, ".") && region != p.source.S3.Region {
+			return fmt.Errorf("the region %.80q has a dot, which none of Amazon's has; give a region such as us-east-1", region)
+		}
+	}
+	return nil
+}

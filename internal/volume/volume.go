@@ -86,7 +86,7 @@ func Parse(source v1alpha1.MountSource) (*Volume, error) {
 		p.engine, p.location, p.endpoint, p.proxy, p.identity, p.access, p.cache, p.mountPod,
 		p.housekeeping, p.renameByCopy, p.countUsage, p.checkEnforceSize, p.storeGuard, p.checkEngine, p.checksums,
 		p.preload, p.readAhead, p.keepMounted,
-		p.lease, p.team,
+		p.lease, p.team, p.checkInlineRegions,
 	} {
 		if err := step(); err != nil {
 			// A step's error gives the cause, a semicolon and the fix.
