@@ -52,6 +52,8 @@ type Mount struct {
 type Credentials struct {
 	// Description names the identity for people, and holds no secret.
 	Description string `json:"description"`
+	// Warning says how leased keys reach further than the volume has asked. It continues a sentence that starts with the volume's name.
+	Warning string `json:"warning,omitempty"`
 
 	// At most one of these four is set. With none, requests are not signed.
 	Keys        *Keys        `json:"keys,omitempty"`

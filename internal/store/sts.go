@@ -49,9 +49,12 @@ func (s STS) AssumeRole(ctx context.Context, as aws.Credentials, role, policy st
 
 // AssumeRoleWithToken exchanges a web identity token.
 func (s STS) AssumeRoleWithToken(ctx context.Context, token, role, policy string) (aws.Credentials, error) {
-	out, err := s.api(aws.Credentials{}).AssumeRoleWithWebIdentity(ctx, &sts.AssumeRoleWithWebIdentityInput{
-		RoleArn: &role, RoleSessionName: new(names.Binary), Policy: optional(policy), WebIdentityToken: &token,
-	}, func(o *sts.Options) { o.Credentials = nil })
+	input := &sts.AssumeRoleWithWebIdentityInput{RoleArn: &role, RoleSessionName: new(names.Binary), WebIdentityToken: &token}
+	if policy != "" {
+		// MinIO's keys would otherwise last as long as the token, which can be a day or more.
+		input.Policy, input.DurationSeconds = &policy, aws.Int32(sessionSeconds)
+	}
+	out, err := s.api(aws.Credentials{}).AssumeRoleWithWebIdentity(ctx, input, func(o *sts.Options) { o.Credentials = nil })
 	if err != nil {
 		return aws.Credentials{}, err
 	}

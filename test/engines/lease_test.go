@@ -34,8 +34,9 @@ var _ = describeEngines("Scoped keys", all, func(engine v1alpha1.Engine) {
 		var refused atomic.Value
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			next.ServeHTTP(watchedAnswer{w, func(status int) {
-				// Each lease is tried on a listing of the whole bucket.
-				if status == http.StatusForbidden && !strings.HasSuffix(r.URL.RawQuery, "prefix=") {
+				// Each lease is tried on a listing of the whole bucket, and on a copy.
+				tried := strings.HasSuffix(r.URL.RawQuery, "prefix=") || strings.Contains(r.URL.Path, "/mountpoint-operator-")
+				if status == http.StatusForbidden && !tried {
 					refused.Store(r.Method + " " + r.RequestURI)
 				}
 			}}, r)

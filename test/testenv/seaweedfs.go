@@ -23,8 +23,22 @@ const (
 	secretKey = "testenv-secret"
 )
 
-// StartS3 starts a SeaweedFS on loopback, usually from BeforeSuite, and waits until it stores objects.
-func StartS3() *S3 {
+// StartS3WithRole starts a SeaweedFS with an STS, and returns the ARN of a role that may do everything.
+func StartS3WithRole() (store *S3, role string) {
+	GinkgoHelper()
+	role, file := "arn:aws:iam::role/all", filepath.Join(GinkgoT().TempDir(), "iam.json")
+	Expect(os.WriteFile(file, fmt.Appendf(nil, `{
+		"sts": {"tokenDuration": "1h", "maxSessionLength": "12h", "issuer": "test", "signingKey": %q},
+		"policy": {"defaultEffect": "Deny"},
+		"policies": [{"name": "all", "document": {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": ["s3:*"], "Resource": ["*"]}]}}],
+		"roles": [{"roleName": "all", "roleArn": %q, "attachedPolicies": ["all"],
+			"trustPolicy": {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*", "Action": ["sts:AssumeRole"]}]}}]}`,
+		strings.Repeat("a2tr", 11), role), 0o600)).To(Succeed())
+	return StartS3("-s3.iam.config=" + file), role
+}
+
+// StartS3 starts a SeaweedFS on loopback, usually from BeforeSuite, and waits until it stores objects. It takes further flags for weed.
+func StartS3(flags ...string) *S3 {
 	GinkgoHelper()
 	dir := GinkgoT().TempDir()
 	identities := fmt.Sprintf(`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%q}],
@@ -37,6 +51,7 @@ func StartS3() *S3 {
 	cmd := exec.Command(Program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-s3", "-s3.config=s3.json",
 		"-s3.port.iceberg=0", "-s3.allowDeleteBucketNotEmpty=false", "-master.telemetry=false", "-master.peers=none",
 		"-volume.max=5000", "-volume.minFreeSpace=100MiB", "-master.volumeSizeLimitMB=256")
+	cmd.Args = append(cmd.Args, flags...)
 	for i, flag := range portFlags {
 		cmd.Args = append(cmd.Args, fmt.Sprintf("-%s=%d", flag, first+i))
 	}

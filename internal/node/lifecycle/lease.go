@@ -114,4 +114,8 @@ func (e leased) apply(d *decision) {
 	if e.err == nil {
 		l.granted, l.next = &e.granted, d.now.Add(max(e.granted.Keys.Expires.Sub(d.now)/2, time.Second))
 	}
+	// Each lease says it again, which reaches the workloads that have come since.
+	if e.granted.Warning != "" {
+		d.warn(problem.Read(names.ReasonVolumeWarning, e.granted.Warning, ""))
+	}
 }

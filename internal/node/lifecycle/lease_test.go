@@ -23,6 +23,7 @@ const simLease = 2 * time.Minute
 type simSTS struct {
 	down, hangs bool
 	granted     int
+	warning     string
 }
 
 func (c simCluster) Lease(_ v1alpha1.MountSource, identity protocol.Credentials) (protocol.Credentials, error) {
@@ -34,7 +35,7 @@ func (c simCluster) Lease(_ v1alpha1.MountSource, identity protocol.Credentials)
 	}
 	c.sts.granted++
 	keys := &protocol.Keys{ID: fmt.Sprint(c.sts.granted), Expires: c.now().Add(simLease)}
-	return protocol.Credentials{Description: identity.Description + ", leased", Keys: keys}, nil
+	return protocol.Credentials{Description: identity.Description + ", leased", Keys: keys, Warning: c.sts.warning}, nil
 }
 
 // takeKeys checks that a mount pod is sent a lease, and nothing else, exactly when its volume asks for that.
@@ -69,6 +70,16 @@ var _ = Describe("Leased keys", func() {
 		Expect(w.conn).To(BeIdenticalTo(conn))
 		Expect(s.object.Status.Identity).To(Equal("keys, leased"))
 		Expect(s.news).To(BeEmpty())
+	})
+
+	It("that reach too far are used, with a warning for each", func() {
+		s.sts.warning = "is scoped only in part; give it a Secret"
+		s.run(simLease/2 - time.Second)
+		Expect(w.running).To(BeTrue())
+		Expect(s.reasons()).To(Equal([]string{names.ReasonVolumeWarning}))
+		s.run(simLease / 2)
+		Expect(s.reasons()).To(HaveLen(2))
+		Expect(s.object.Status.Reason).To(BeEmpty())
 	})
 
 	It("follow a changed Secret at once, and not each new token", func() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"time"
 
@@ -24,6 +25,9 @@ const (
 	minSecretLength = 8
 
 	scopeFix = "if the store's STS is at another address, set the attribute stsEndpoint, and if it wants a role, roleArn. On a store without STS, remove scopeCredentials and give the volume a Secret of its own"
+
+	copyWarning = "is scoped only in part: the store does not apply a session policy to the source of a copy, so its mount pod's keys can copy " +
+		"other volumes' objects into it; to rule that out, give the volume a Secret that reaches only its own data"
 )
 
 // Lease returns what a mount pod gets in place of a volume's identity: short-lived keys of the volume's role,
@@ -35,16 +39,21 @@ func Lease(ctx context.Context, v *volume.Volume, identity protocol.Credentials)
 	l.Trust(identity.CA)
 	defer l.Close()
 	keys, err := l.obtain(ctx)
+	var copiesBeyond bool
 	if err == nil && v.ScopeCredentials {
-		err = l.checkScope(ctx, keys)
+		copiesBeyond, err = l.checkScope(ctx, keys)
 	}
 	if err != nil {
-		return protocol.Credentials{}, l.redacted(err)
+		return protocol.Credentials{}, l.redacted(err, keys)
 	}
-	return protocol.Credentials{
+	leased := protocol.Credentials{
 		Description: l.describe(), CA: identity.CA, Env: identity.Env,
 		Keys: &protocol.Keys{ID: keys.AccessKeyID, Secret: keys.SecretAccessKey, SessionToken: keys.SessionToken, Expires: keys.Expires.Truncate(time.Second)},
-	}, nil
+	}
+	if copiesBeyond {
+		leased.Description, leased.Warning = leased.Description+" except for copies", copyWarning
+	}
+	return leased, nil
 }
 
 type lease struct {
@@ -123,26 +132,32 @@ func (l *lease) obtain(ctx context.Context) (keys aws.Credentials, err error) {
 
 // checkScope tries the keys, since a store that does not know session policies ignores them. Amazon S3 needs no
 // proof, and there a bucket's own policy can give more to everybody.
-func (l *lease) checkScope(ctx context.Context, keys aws.Credentials) error {
+func (l *lease) checkScope(ctx context.Context, keys aws.Credentials) (copiesBeyond bool, err error) {
 	if l.volume.OnAWS() {
-		return nil
+		return false, nil
 	}
 	cfg := store.ConfigOf(l.volume)
 	cfg.Region, cfg.Identity = l.Settings.BucketRegion, l.describe()
-	confined, err := store.New(cfg, l, credentials.StaticCredentialsProvider{Value: keys}, store.QuickRetryer()).Confined(ctx, l.volume.Prefix)
-	if failure, ok := errors.AsType[*store.Error](err); ok {
-		return cannotSignIn("cannot check that the keys from STS reach only the volume: %s", failure.Cause).WithFix(problem.Admin, "%s", failure.Fix)
-	}
-	if err == nil && !confined {
-		return cannotSignIn("the keys from STS reach beyond the volume, so the store ignores session policies or the bucket is public").
+	bucket := store.New(cfg, l, credentials.StaticCredentialsProvider{Value: keys}, store.QuickRetryer())
+	confined, err := bucket.Confined(ctx, l.volume.Prefix)
+	switch failure, ok := errors.AsType[*store.Error](err); {
+	case ok && failure.Status == http.StatusForbidden:
+		return false, cannotSignIn("the store does not take the keys from STS: %s", failure.Cause).
+			WithFix(problem.Admin, "set the attribute stsEndpoint to this store's own STS, and check the region and the clocks")
+	case ok:
+		return false, cannotSignIn("cannot check that the keys from STS reach only the volume: %s", failure.Cause).WithFix(problem.Admin, "%s", failure.Fix)
+	case err != nil:
+		return false, err
+	case !confined:
+		return false, cannotSignIn("the keys from STS reach beyond the volume, so the store ignores session policies or the bucket is public").
 			WithFix(problem.Admin, "make the bucket private, or remove scopeCredentials and give the volume a Secret of its own")
 	}
-	return err
+	return !l.volume.ReadOnly && bucket.CopiesFromBeyond(ctx, l.volume.Prefix), nil
 }
 
 // redacted is for a server that repeats what it was sent.
-func (l *lease) redacted(err error) error {
-	secrets := []string{l.own.AccessKeyID, l.own.SecretAccessKey, l.own.SessionToken}
+func (l *lease) redacted(err error, granted aws.Credentials) error {
+	secrets := []string{l.own.AccessKeyID, l.own.SecretAccessKey, l.own.SessionToken, granted.AccessKeyID, granted.SessionToken}
 	if web := l.identity.WebIdentity; web != nil {
 		secrets = append(secrets, web.Token)
 	}

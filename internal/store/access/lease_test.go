@@ -35,7 +35,7 @@ var _ = Describe("A lease", func() {
 		GinkgoHelper()
 		got, err := lease()
 		Expect(err).NotTo(HaveOccurred())
-		Expect(got).To(And(HaveField("WebIdentity", BeNil()), HaveField("Container", BeNil()), HaveField("NodeRole", false)))
+		Expect(got).To(And(HaveField("WebIdentity", BeNil()), HaveField("Container", BeNil()), HaveField("NodeRole", false), HaveField("Warning", "")))
 		Expect(json.Marshal(got)).NotTo(ContainSubstring(minio.SecretKey))
 		Expect(got.Keys.Expires).To(BeTemporally("~", time.Now().Add(time.Hour), 15*time.Minute))
 		return aws.Credentials{AccessKeyID: got.Keys.ID, SecretAccessKey: got.Keys.Secret, SessionToken: got.Keys.SessionToken}
@@ -60,12 +60,50 @@ var _ = Describe("A lease", func() {
 		Entry(nil, `a b"größe$+[x]/`, "a b/", `a b"größe$+x/`),
 	)
 
-	It("would not be exact on MinIO for a prefix with a wildcard, which is why the parser refuses that", func() {
-		v.Prefix = "a*/"
-		Expect(reach(leased(), v.Bucket, "ab/file")).To(ContainElement("read"))
-		escaped, err := minio.SessionKeys(strings.ReplaceAll(v.SessionPolicy("aws"), "a*/", "a${*}/"))
+	// This is why the parser refuses such a prefix. Written plainly it reaches a neighbour, and in Amazon's way not even itself.
+	DescribeTable("has no exact policy on MinIO for a prefix with a pattern", func(prefix, escaped, neighbour string) {
+		v.Prefix = prefix
+		plain, err := minio.SessionKeys(v.SessionPolicy("aws"))
 		Expect(err).NotTo(HaveOccurred())
-		Expect(reach(escaped, v.Bucket, "a*/file")).To(BeEmpty())
+		Expect(reach(plain, v.Bucket, neighbour+"file")).To(ContainElement("read"))
+		keys, err := minio.SessionKeys(strings.ReplaceAll(v.SessionPolicy("aws"), prefix, escaped))
+		Expect(err).NotTo(HaveOccurred())
+		Expect(reach(keys, v.Bucket, prefix+"file")).To(BeEmpty())
+	},
+		EntryDescription("%[1]s"),
+		Entry(nil, "a*/", "a${*}/", "ab/"),
+		Entry(nil, "a?/", "a${?}/", "ab/"),
+		Entry(nil, "${aws:SecureTransport}/", "${$}{aws:SecureTransport}/", "false/"),
+	)
+
+	It("warns on SeaweedFS, where keys that can write can copy from a neighbour", func() {
+		weed, role := testenv.StartS3WithRole()
+		v.Bucket, v.Endpoint, v.RoleARN = weed.NewBucket(), weed.Endpoint, role
+		weed.Put(v.Bucket, "teams/b/file", []byte("text"))
+		warned := And(HaveField("Warning", ContainSubstring("can copy other volumes' objects")), HaveField("Description", HaveSuffix("except for copies")))
+		for _, v.Prefix = range []string{"", "teams/a/"} {
+			Eventually(lease, time.Minute).Should(warned, v.Prefix)
+		}
+		Expect(weed.List(v.Bucket, "")).To(ConsistOf("teams/b/file"))
+		got, err := lease()
+		Expect(err).NotTo(HaveOccurred())
+		keys := aws.Credentials{AccessKeyID: got.Keys.ID, SecretAccessKey: got.Keys.Secret, SessionToken: got.Keys.SessionToken}
+		Expect(weed.Reach(keys, v.Bucket, "teams/b/file", v.Bucket, v.Prefix+"copy")).To(ConsistOf("copy"))
+		v.ReadOnly = true
+		Expect(lease()).To(HaveField("Warning", ""))
+	})
+
+	It("does not warn on a store that tells anybody of a missing object", func() {
+		proxy := testenv.StartProxy("127.0.0.1", minio.Endpoint)
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Method == http.MethodPut || r.Method == http.MethodHead {
+				testenv.WriteS3Error(w, http.StatusNotFound, "NoSuchKey")
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+		v.Endpoint, v.STSEndpoint = proxy.URL, minio.Endpoint
+		leased()
 	})
 
 	It("only reads a read-only volume", func() {
@@ -165,6 +203,9 @@ var _ = Describe("A lease", func() {
 		Entry("where STS gives the same keys back", testenv.RoleService(func(testenv.RoleRequest) (aws.Credentials, error) {
 			return aws.Credentials{AccessKeyID: minio.AccessKey, SecretAccessKey: minio.SecretKey, Expires: time.Now().Add(time.Hour)}, nil
 		}), "the very keys that asked"),
+		Entry("where STS gives keys that the store does not know", testenv.RoleService(func(testenv.RoleRequest) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: "of-another-store", SecretAccessKey: "secret", Expires: time.Now().Add(time.Hour)}, nil
+		}), "the store does not take the keys from STS"),
 		Entry("where the keys have expired", testenv.RoleService(func(testenv.RoleRequest) (aws.Credentials, error) {
 			return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "secret", Expires: time.Now().Add(-time.Hour)}, nil
 		}), "clock"),
@@ -172,6 +213,17 @@ var _ = Describe("A lease", func() {
 			return aws.Credentials{}, errors.New("no")
 		}), "answered AccessDenied: no"),
 	)
+
+	It("is not named by a store that repeats it", func() {
+		v.STSEndpoint = serve(testenv.RoleService(func(testenv.RoleRequest) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "secret", SessionToken: "the-session-token", Expires: time.Now().Add(time.Hour)}, nil
+		}))
+		v.Endpoint = serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusBadRequest)
+			_, _ = io.WriteString(w, "<Error><Code>InvalidToken</Code><Message>the-session-token is bad</Message></Error>")
+		}))
+		Expect(lease()).Error().To(MatchError(ContainSubstring("InvalidToken: [redacted] is bad")))
+	})
 
 	It("is refused if the store cannot say how far the keys reach", func() {
 		proxy := testenv.StartProxy("127.0.0.1", minio.Endpoint)

@@ -43,7 +43,7 @@ var _ = BeforeSuite(func() {
 	minio = testenv.StartMinIO("MINIO_IDENTITY_OPENID_CONFIG_URL="+issuer.URL, "MINIO_IDENTITY_OPENID_CLIENT_ID="+names.AudienceSTS, "MINIO_IDENTITY_OPENID_ROLE_POLICY=readwrite")
 
 	signed := encode([]byte(`{"alg":"RS256","kid":"1"}`)) + "." +
-		encode(fmt.Appendf(nil, `{"sub":"system:serviceaccount:team:app","aud":%q,"exp":%d}`, names.AudienceSTS, time.Now().Add(time.Hour).Unix()))
+		encode(fmt.Appendf(nil, `{"sub":"system:serviceaccount:team:app","aud":%q,"exp":%d}`, names.AudienceSTS, time.Now().Add(24*time.Hour).Unix()))
 	digest := sha256.Sum256([]byte(signed))
 	signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
 	Expect(err).NotTo(HaveOccurred())
