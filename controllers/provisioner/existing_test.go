@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
@@ -109,6 +111,27 @@ var _ = Describe("A claim on an existing bucket", func() {
 		expectRefused(newClaim(plain, cloneOf(source.Name)), "only its team's identity may read")
 		expectRefused(newClaim(existing.Name, naming(bucket+"/data"), cloneOf(other.Name)), "nothing is copied into an existing bucket")
 		Expect(proxy.Requests()).To(Equal(requests))
+	})
+
+	It("is told when its own prefix is at fault", func() {
+		scoped := newClass(params{class.ParameterExistingBuckets: "true", "authenticationSource": "pod", "scopeCredentials": "true"})
+		claim := newClaim(scoped.Name, naming(bucket+"/data/*"))
+		expectRefused(claim, "with the claim's s3://"+bucket+"/data/*/ cannot be used")
+		edit(claim, func() { naming(bucket + "/data")(claim) })
+		bound(claim)
+
+		claim = newClaim(existing.Name, naming(bucket+"/data/*"))
+		bound(claim)
+		Expect(events.on(claim)).To(warning(ReasonProvisioningWarning, "with the claim's s3://"+bucket+"/data/*/: prefix"))
+	})
+
+	It("needs no annotations to be bound again to its volume", func() {
+		claim := newClaim(existing.Name, naming(bucket))
+		pv := bound(claim)
+		newMount(volume.SourceOfPV(pv, &cluster.Spec))
+		edit(claim, func() { delete(claim.Annotations, class.AnnotationClaimBucket) })
+		Expect(p.reconcileExisting(context.Background(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(claim)})).To(BeZero())
+		Expect(events.on(claim)).NotTo(warning(ReasonAnnotationIgnored, ""))
 	})
 
 	It("gets no empty volume from a class that makes them", func() {

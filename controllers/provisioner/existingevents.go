@@ -67,7 +67,7 @@ func (p *provisioner) reconcileExisting(ctx context.Context, request reconcile.R
 		return reconcile.Result{}, err
 	}
 	uri := pv.Spec.CSI.VolumeAttributes[volume.AttributeBucketName]
-	if named, _ := class.NamedStorage(claim); named != uri {
+	if named, _ := class.NamedStorage(claim); named != uri && metav1.HasAnnotation(claim.ObjectMeta, class.AnnotationClaimBucket) {
 		p.events.warning(claim, ReasonAnnotationIgnored,
 			because("the claim's annotations have changed, but it stays bound to %s", uri).WithFix(problem.User, fixRebind))
 	}

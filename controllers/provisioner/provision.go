@@ -229,11 +229,16 @@ func (p *provisioner) plan(ctx context.Context, claim *corev1.PersistentVolumeCl
 		return nil, err
 	}
 	pv, warnings, err := planVolume(claim, parsed, &cluster.Spec)
+	// What a claim's annotations name can be at fault as well as the class.
+	subject := fmt.Sprintf("the StorageClass %q", name)
+	if uri, _ := class.NamedStorage(claim); parsed.ExistingBuckets {
+		subject += " with the claim's " + uri
+	}
 	if err != nil {
-		return nil, refusal{fmt.Errorf("the StorageClass %q cannot be used: %w", name, err)}
+		return nil, refusal{fmt.Errorf("%s cannot be used: %w", subject, err)}
 	}
 	if len(warnings) > 0 {
-		p.events.warning(claim, ReasonProvisioningWarning, fmt.Errorf("in the StorageClass %q: %s", name, strings.Join(warnings, ". ")))
+		p.events.warning(claim, ReasonProvisioningWarning, fmt.Errorf("in %s: %s", subject, strings.Join(warnings, ". ")))
 	}
 	return pv, nil
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume/class"
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
@@ -114,5 +115,36 @@ var _ = Describe("The guide in docs/teams.md", func() {
 		Eventually(f.Gone).WithArguments(pv).Should(BeTrue())
 		Expect(f.S3.Get(own, prefix+"old")).To(BeEquivalentTo("old\n"))
 		Expect(f.S3.Get(own, prefix+"new")).To(BeEquivalentTo("old\n"))
+	})
+})
+
+var _ = Describe("A claim on an existing bucket", func() {
+	It("is mounted as each pod's own service account, and never as another's or the driver", framework.Long, func() {
+		bucket, keys := seededBucket()
+		exchange, _ := reviewingExchange(keys, readerRole, names.AudienceSTS, f.Namespace, "web")
+		existing := dynamicClass(f.Namespace, map[string]string{
+			class.ParameterExistingBuckets: "true", "authenticationSource": "pod", "stsEndpoint": f.StartServer(exchange).URL,
+		})
+		claim := dynamicClaim("own", existing.Name, corev1.ReadWriteMany)
+		claim.Annotations = map[string]string{class.AnnotationClaimBucket: bucket}
+		role := map[string]string{names.AnnotationRoleARN: readerRole}
+		f.Create(existing, claim,
+			&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: role}},
+			&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "untrusted", Annotations: role}})
+		pv := provisionedVolume(claim)
+		options := []framework.PodOption{framework.OnNode(f.Node1), framework.Shell(provisioningIdle), framework.MountClaim(claim.Name)}
+		trusted := f.StartPod("trusted", append(options, asAccount("web"))...)
+		f.Sh(trusted, "cp /data/file /data/copy")
+		expectObjectText(bucket, "copy", "text")
+		Expect(f.MountOf(trusted).Status.Identity).To(ContainSubstring("service account " + f.Namespace + "/web"))
+
+		untrusted := f.CreatePod("untrusted", append(options, asAccount("untrusted"))...)
+		Eventually(f.EventText).WithArguments(claim).Should(MatchRegexp("MountFailed: .*:untrusted is not trusted"))
+		Expect(f.Refresh(untrusted)).To(Succeed())
+		Expect(untrusted.Status.Phase).To(Equal(corev1.PodPending))
+
+		f.Delete(trusted, untrusted, claim)
+		Eventually(f.Gone).WithArguments(pv).Should(BeTrue())
+		Expect(f.S3.List(bucket, "")).To(ConsistOf("file", "copy"))
 	})
 })

@@ -93,7 +93,7 @@ func (r *Resolver) identity(source v1alpha1.MountSource, vol *volume.Volume, req
 	switch onlyCA := errors.Is(err, ErrNoKeys) && len(data) == 1 && len(data[CAKey]) > 0; {
 	case onlyCA && vol.DriverIdentity:
 		return r.driverIdentity(source)
-	case onlyCA && !source.Inline:
+	case onlyCA && !source.Inline && vol.Team == "":
 		return protocol.Credentials{}, fmt.Errorf("%s cannot be used: %w, or set the attribute authenticationSource: driver", description, err)
 	case err != nil:
 		return protocol.Credentials{}, fmt.Errorf("%s cannot be used: %w", description, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 	"github.com/mountpoint-operator/mountpoint-operator/test/testenv"
 )
 
@@ -128,6 +129,9 @@ var _ = Describe("Resolving", func() {
 		write(resolver.CAFile, clusters)
 		source.SecretRef, request.Secrets = &corev1.SecretReference{Name: "ca"}, map[string]string{CAKey: volumes, TokensKey: tokens}
 		Expect(resolve()).Error().To(MatchError(ContainSubstring("authenticationSource: driver")))
+		source.SecretRef.Namespace, source.Attributes[volume.AttributeTeam] = "team", "team"
+		Expect(resolve()).Error().To(MatchError(And(ContainSubstring("Secret team/ca cannot be used"), Not(ContainSubstring("driver")))))
+		delete(source.Attributes, volume.AttributeTeam)
 		source.Attributes["authenticationSource"] = "driver"
 		Expect(resolve()).To(And(HaveField("Keys.ID", "driver"), HaveField("CA", clusters+"\n"+volumes)))
 		request.Secrets[CAKey] = "not PEM"

@@ -85,7 +85,7 @@ func NamedStorage(claim *corev1.PersistentVolumeClaim) (string, error) {
 	if err := checkSpelling(claim.Annotations); err != nil {
 		return "", err
 	}
-	path, _ := cutScheme(claim.Annotations[AnnotationClaimBucket])
+	path, _ := cutScheme(volume.PlainBucket(strings.TrimSpace(claim.Annotations[AnnotationClaimBucket])))
 	bucket, inURI, _ := strings.Cut(path, "/")
 	switch {
 	case path == "":

@@ -57,6 +57,7 @@ var _ = Describe("A class for existing buckets", func() {
 		Entry(nil, " own\n", " a/b \n", "a/b/"),
 		Entry(nil, "own/", "/a/b/", "a/b/"),
 		Entry(nil, "own/a/b", "", "a/b/"),
+		Entry(nil, " arn:aws:s3:::own", "a/b", "a/b/"),
 		Entry(nil, "S3://own/a/b/", "a/b", "a/b/"),
 		Entry(nil, "own", "s3://own/a/b", "a/b/"),
 		Entry(nil, "own", "größe 1/${pv.name}", "größe 1/${pv.name}/"),
@@ -73,6 +74,7 @@ var _ = Describe("A class for existing buckets", func() {
 		Entry(nil, naming("https://store.example/own", ""), "cannot choose its store"),
 		Entry(nil, naming("store.example:9000/own", ""), "names the bucket"),
 		Entry(nil, naming("arn:aws:s3:us-east-1:123456789012:accesspoint/own", ""), "another endpoint"),
+		Entry(nil, naming("arn:aws:s3:::own--use1-az4--x-s3", ""), "another endpoint"),
 		Entry(nil, naming("own--use1-az4--x-s3", ""), "another endpoint"),
 		Entry(nil, naming("own --read-only", ""), "names the bucket"),
 		Entry(nil, naming("--own", ""), "names the bucket"),
@@ -117,10 +119,12 @@ var _ = Describe("A class for existing buckets", func() {
 		Entry("with the driver's identity", existing(params{"Authentication-Source": "Driver"}), "never with the driver's"),
 		Entry("with a Secret from elsewhere", existing(params{csi + "secret-namespace": "mountpoint-system"}), "not in the claim's namespace"),
 		Entry("with a bucket", existing(params{"bucket": "shared"}), "exclude each other"),
+		Entry("with a bucket in another spelling", existing(params{" bucket_name": "s3://shared"}), "exclude each other"),
 		Entry("with a prefix", existing(nil), "given twice", "allow-other,prefix=a/"),
 		Entry("with another value", existing(params{"existingBuckets": "maybe"}), `use "true" or "false"`),
 		Entry("if misspelt", params{"existingBucket": "true"}, `write "existingBuckets"`),
 		Entry("if it sets the mark itself", params{volume.AttributeTeam: "team"}, "set for each claim"),
+		Entry("if it sets the mark with blanks", params{volume.AttributeTeam + " ": "team"}, "set for each claim"),
 	)
 
 	It("takes pod identity, or a Secret that the claim chooses, and can be turned off", func() {
