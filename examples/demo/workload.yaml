@@ -36,6 +36,9 @@ metadata:
   name: demo
   namespace: default
 spec:
+  securityContext: # on OpenShift, leave this out: each pod is given a user
+    runAsUser: 1000
+    fsGroup: 1000 # lets this user in
   containers:
   - name: main
     image: busybox:1.37

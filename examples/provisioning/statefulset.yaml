@@ -13,6 +13,8 @@ spec:
       labels:
         app: journal
     spec:
+      securityContext: # on OpenShift, leave this out: each pod is given a user
+        runAsUser: 1000
       containers:
       - name: main
         image: busybox:1.37

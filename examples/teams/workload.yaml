@@ -15,6 +15,8 @@ kind: Pod
 metadata:
   name: app
 spec:
+  securityContext: # on OpenShift, leave this out: each pod is given a user
+    runAsUser: 1000
   containers:
     - name: app
       image: docker.io/library/busybox:1.37

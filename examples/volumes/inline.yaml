@@ -15,6 +15,8 @@ metadata:
   namespace: default
 spec:
   restartPolicy: Never
+  securityContext: # on OpenShift, leave this out: each pod is given a user
+    runAsUser: 1000
   containers:
     - name: main
       image: docker.io/library/busybox:1.37
