@@ -192,6 +192,18 @@ var _ = Describe("A pod's mounts", func() {
 		Expect(mountOf(pod).Spec.Source).To(And(HaveField("Inline", true), HaveField("SecretRef", &corev1.SecretReference{Namespace: apps, Name: "keys"})))
 	})
 
+	It("include no new inline volume whose prefix is a mistake", func() {
+		k8s.Edit(cluster, func() { cluster.Spec.InlineVolumes = true })
+		pod := sim.Pod(apps, "app", node1)
+		sim.AddVolume(pod, "inline", corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{
+			Driver: sim.DriverName, NodePublishSecretRef: &corev1.LocalObjectReference{Name: "keys"},
+			VolumeAttributes: map[string]string{"bucketName": "bucket", "mountOptions": "prefix=a/,read-onyl"},
+		}})
+		k8s.Add(pod)
+		expectEvent(pod, names.ReasonInvalidVolume, "has no effect as an option")
+		Expect(allMounts()).To(BeEmpty())
+	})
+
 	It("include a generic ephemeral volume whose claim the pod owns", func() {
 		pv, claim := sim.Volume(apps, "app-scratch")
 		k8s.Add(claim)

@@ -111,6 +111,9 @@ func (p *pass) sourceOf(ctx context.Context, pod *corev1.Pod, v podVolume) (*v1a
 		source.FSGroup = pod.Spec.SecurityContext.FSGroup
 	}
 	parsed, invalid := volume.Parse(source)
+	if invalid == nil && source.Inline && !started(pod) {
+		invalid = parsed.CheckNew() // The webhook sees no pods.
+	}
 	if invalid != nil {
 		p.warn(pod, v.id.name, problem.From(invalid, names.ReasonInvalidVolume))
 		return nil, nil

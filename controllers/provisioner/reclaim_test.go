@@ -225,14 +225,14 @@ var _ = Describe("Reclaiming a prefix", func() {
 		It("for a volume that was edited to point elsewhere", func() {
 			put(bucket, "victim/file")
 			release(pv)
-			for _, options := range [][]string{{"prefix=victim/"}, {"allow-delete"}} {
+			for _, options := range [][]string{{"prefix=victim/"}, {"prefix=" + class.LocationOf(pv).String()}, {"allow-delete"}} {
 				edit(pv, func() { pv.Spec.MountOptions = options })
 				expectKept(pv, bucket, "but now points to s3://"+bucket+"/")
 			}
 			edit(pv, func() { pointTo("victim/")(pv) })
 			expectKept(pv, bucket, "there is no proof")
 			Expect(volumeNamed(pv.Name).Finalizers).To(BeEmpty())
-			Expect(testutil.ToFloat64(p.metrics.reclaims.WithLabelValues(resultRefused))).To(BeEquivalentTo(3))
+			Expect(testutil.ToFloat64(p.metrics.reclaims.WithLabelValues(resultRefused))).To(BeEquivalentTo(4))
 		})
 
 		It("for a forged copy of a volume, which cannot be adopted either", func() {

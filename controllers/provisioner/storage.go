@@ -142,8 +142,8 @@ func parseForStore(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointCluster
 		return nil, refusal{because("the volume lacks the annotation %s, so this provisioner did not make it", class.AnnotationBucket).
 			WithFix(problem.Admin, "delete its objects by hand if they are not needed")}
 	}
-	if vol.Bucket != made.Bucket || vol.Prefix != made.MountPrefix() {
-		return nil, refusal{because("the volume was made at s3://%s/%s but now points to s3://%s/%s", made.Bucket, made.MountPrefix(), vol.Bucket, vol.Prefix).
+	if prefix := cmp.Or(vol.FormerPrefix, vol.Prefix); vol.Bucket != made.Bucket || prefix != made.MountPrefix() {
+		return nil, refusal{because("the volume was made at s3://%s/%s but now points to s3://%s/%s", made.Bucket, made.MountPrefix(), vol.Bucket, prefix).
 			WithFix(problem.Admin, "undo that edit, or delete the objects by hand")}
 	}
 	return vol, nil

@@ -20,7 +20,9 @@ func (s *session) keepFormerPrefix(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	empty, err := s.openBucket(ctx).Probe(ctx, v.FormerPrefix)
-	if failure, ok := errors.AsType[*store.Error](err); ok && (failure.Status == http.StatusBadRequest || failure.Status == http.StatusForbidden) {
+	failure, refused := errors.AsType[*store.Error](err)
+	// Keys that are wrong now may be right when the engine starts, so their refusal proves nothing.
+	if refused && !failure.Refusal.OfKeys() && (failure.Status == http.StatusBadRequest || failure.Status == http.StatusForbidden) {
 		return nil // No engine has ever started on a prefix that it may not list.
 	}
 	if err != nil {

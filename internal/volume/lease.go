@@ -71,6 +71,9 @@ func (p *parser) checkScope() error {
 		return refuse("an access point", "name the bucket itself")
 	case v.OnAWS() && (&Volume{Bucket: v.Bucket, Options: p.options}).DirectoryBucket():
 		return refuse("a part of a directory bucket", "use a general purpose bucket")
+	case v.FormerPrefix != "":
+		// Such keys could not look for the files that an earlier release stored under the whole text.
+		return refuse("a prefix that is written as a URI", "give only the part after the bucket's name"+staysPut)
 	case p.options.Has("cache-xz"):
 		return refuse(`a volume with the mount option "cache-xz", whose bucket other volumes share`, "remove the option")
 	case v.FormerPrefix != "":

@@ -66,7 +66,7 @@ func adviceFor(options string) string {
 // names a way to reach them: a prefix in bucketName is taken letter for letter.
 func (p *parser) doubtPrefix(text, prefix string) {
 	bucket := p.attributes[AttributeBucketName]
-	if IsARN(bucket) {
+	if IsARN(bucketOf(bucket)) {
 		p.warn("%s%s", text, staysPut) // An ARN has no such form.
 		return
 	}

@@ -47,6 +47,10 @@ var _ = Describe("A doubtful prefix", func() {
 		Entry(nil, "@mountOptions=prefix=data/", "move its options"),
 	)
 
+	It("is refused as well where the bucket is written as its ARN", func() {
+		Expect(parsed(from("@bucketName=arn:aws:s3:::bucket|prefix=a/,read-onyl")).CheckNew()).To(MatchError(ContainSubstring("s3://bucket/a/,read-onyl/")))
+	})
+
 	It("is not one whose names only have blanks, commas or dots", func() {
 		for _, prefix := range []string{"my logs/day=7/", "a,b/", "build cache/", "Smith, John/", "year-end reports/", ".hidden/a..b/"} {
 			Expect(parsed(source("prefix="+prefix)).Warnings).To(BeEmpty(), prefix)
@@ -62,6 +66,7 @@ var _ = Describe("A doubtful prefix", func() {
 		Expect(v.UseFormerPrefix()).To(Succeed())
 		Expect(v.Prefix).To(Equal("S3://bucket/p/"))
 		Expect(parsed(from("@engine=s3fs|ro|prefix=s3://bucket/p/")).UseFormerPrefix()).To(MatchError(ContainSubstring("engine: mountpoint")))
+		expectRefused(from("@scopeCredentials=true|@roleArn=arn:aws:iam::111122223333:role/r|prefix=s3://bucket/p/"), "written as a URI")
 	})
 })
 

@@ -86,6 +86,12 @@ var _ = DescribeTable("explain stops at the first broken link, for", func(link, 
 	Entry("an inline volume while those are off", LinkVolume, names.ReasonInlineVolumesOff, "turned off", func(s *scene) {
 		s.stuck().Storage, s.Volume.CSI = &Storage{}, &corev1.CSIVolumeSource{Driver: names.DefaultDriver}
 	}),
+	Entry("an inline volume with a mistake in its prefix", LinkVolume, names.ReasonInvalidVolume, `".." part`, func(s *scene) {
+		s.stuck().Storage, s.Volume.CSI = &Storage{}, &corev1.CSIVolumeSource{
+			Driver: names.DefaultDriver, VolumeAttributes: map[string]string{"bucketName": "bucket", "mountOptions": "no-sign-request\nprefix=a/../b/"},
+		}
+		s.cluster.Spec.InlineVolumes = true
+	}),
 	Entry("a node that is down", LinkPlugin, "NodeNotReady", "node1", func(s *scene) { s.host.Node.Value.Status.Conditions = nil }),
 	Entry("a node without a plugin", LinkPlugin, reasonPluginDown, "no node plugin runs", func(s *scene) { s.host.Plugin.Value = nil }),
 	Entry("a pod that stays Terminating for want of a plugin", LinkPlugin, reasonPluginDown, "no node plugin runs", func(s *scene) {

@@ -34,6 +34,9 @@ func (q *inquiry) checkVolume() finding {
 	}
 	source := q.source(&cluster.Value.Spec)
 	parsed, err := volume.Parse(source)
+	if err == nil && source.Inline && !started(q.pod) && !q.published() {
+		err = parsed.CheckNew()
+	}
 	if err != nil {
 		invalid := problem.From(err, names.ReasonInvalidVolume)
 		invalid.Cause = fmt.Sprintf("volume %s cannot be mounted: %s", q.sourceName(), invalid.Cause)

@@ -51,16 +51,31 @@ func checkVolume(ctx context.Context, reader client.Reader, spec *v1alpha1.Mount
 	if mode := pv.Spec.VolumeMode; mode != nil && *mode == corev1.PersistentVolumeBlock {
 		return nil, errors.New("this volume cannot be mounted: a bucket is not a block device; set volumeMode to Filesystem")
 	}
+	warnings, err := checkSource(pv, spec)
+	if err != nil {
+		return nil, err
+	}
+	return append(warnings, sharedHandle(ctx, reader, pv)...), nil
+}
+
+func checkSource(pv *corev1.PersistentVolume, spec *v1alpha1.MountpointClusterSpec) (warnings []string, err error) {
 	source := volume.SourceOfPV(pv, spec)
 	parsed, err := volume.Parse(source)
 	if err != nil {
 		return nil, fmt.Errorf("this volume cannot be mounted: %w", err)
 	}
 	// A provisioned volume has its storage by now, and its class has been judged.
-	if err := parsed.CheckNew(); err != nil && !source.Provisioned {
+	if err := parsed.CheckNew(); err != nil && !source.Provisioned && !restored(pv) {
 		return nil, fmt.Errorf("this volume would not work as it is meant to: %w", err)
 	}
-	return append(parsed.Warnings, sharedHandle(ctx, reader, pv)...), nil
+	return parsed.Warnings, nil
+}
+
+// restored reports whether a volume that is being created shows that it has existed before, and so may hold files.
+func restored(pv *corev1.PersistentVolume) bool {
+	// Velero removes the other two signs.
+	return pv.Labels["velero.io/restore-name"] != "" ||
+		pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID != "" || pv.Annotations["pv.kubernetes.io/bound-by-controller"] != ""
 }
 
 // sharedHandle only warns, since manifests that reuse a handle work while no pod has both volumes.

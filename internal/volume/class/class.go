@@ -148,7 +148,7 @@ func (c *Class) parseAttributes(p parameters) error {
 		// Taken for an attribute, a misspelt parameter would silently put data elsewhere or lift a limit.
 		meant := volume.Nearest(key, slices.Concat(own, volume.AttributeNames()))
 		switch {
-		case meant == volume.AttributeBucketName:
+		case c.Bucket == "" && misspellsBucketName(key):
 			return fmt.Errorf("the parameter %q is unknown; write %q", key, ParameterBucket)
 		case key == volume.AttributeTeam:
 			return fmt.Errorf("the attribute %q is set for each claim by the provisioner; use the parameter %q", key, ParameterExistingBuckets)

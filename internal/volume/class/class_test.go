@@ -142,6 +142,12 @@ var _ = Describe("A class's volume", func() {
 		}
 	})
 
+	It("is made in spite of an unknown parameter that only resembles bucketName", func() {
+		for _, parameters := range []params{{"bucketType": "standard"}, {"bucket": "shared", "bucketPath": "a"}, {"bucket": "shared", "bucketNme": "shared"}} {
+			Expect(class.Validate(storageClass(parameters), spec)).To(ConsistOf(ContainSubstring("is ignored")), "%q", parameters)
+		}
+	})
+
 	It("names the class's Secrets", func() {
 		pv := mustVolume(storageClass(params{
 			csi + "secret-name": "${pv.name}", csi + "secret-namespace": "system",

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -27,4 +29,9 @@ func readParameters(written map[string]string) (parameters, error) {
 		read[name] = value
 	}
 	return read, nil
+}
+
+// misspellsBucketName is stricter than volume.Nearest, as a class with a parameter such as bucketType has always worked.
+func misspellsBucketName(key string) bool {
+	return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(volume.AttributeBucketName)) <= 2
 }
