@@ -165,11 +165,11 @@ var _ = describeEngines("Another client's change", onlyS3FS, func(engine v1alpha
 	})
 
 	It("is not replaced with zeros while the file is open", func() {
-		p, other := newPod(engine), newPod(engine)
+		p, other := newPod(engine, "metadata-ttl=indefinite"), newPod(engine)
 		other.source.Attributes["bucketName"] = p.bucket
 		p.mount()
 		other.mount()
-		Expect(p.python("open('log', 'w').write('one'); held = open('log'); open('log').close()\n" +
+		Expect(p.python("open('log', 'w').write('one'); held = open('log')\n" +
 			"open('" + other.dir + "/log', 'a').write('two')\n" +
 			"attempt(open, 'log', 'a'); held.close(); open('log', 'a').write('three')")).To(Equal("ESTALE"))
 		Expect(p.object("log")()).To(BeEquivalentTo("onetwothree"))

@@ -36,8 +36,7 @@ var _ = describeEngines("Input as people type it", all, func(engine v1alpha1.Eng
 		store.Put(p.bucket, "file", []byte("text"))
 		p.source.S3.Endpoint = "http://" + deadEnd()
 		p.credentials.Env = map[string]string{"HTTP_PROXY": "http://user:wrong@" + proxy}
-		cause := p.cause()
-		Expect(cause).To(And(ContainSubstring("password in the proxy's address"), Not(ContainSubstring("{")), Equal(p.cause())))
+		Expect(p.cause()).To(And(ContainSubstring("password in the proxy's address"), Not(MatchRegexp(`\{|0x[0-9a-f]`))))
 
 		p.credentials.Env["HTTP_PROXY"] = "http://user:p%40ss%2F@" + proxy
 		p.mount()
@@ -78,6 +77,20 @@ var _ = describeEngines("Input as people type it", all, func(engine v1alpha1.Eng
 		Eventually(p.notices).Should(notice(protocol.FormerPrefix, "move them there"))
 	})
 
+	It("takes no refusal of its keys for proof that an earlier release stored nothing", func() {
+		p, front := newPod(engine), testenv.StartProxy("127.0.0.1", store.Endpoint)
+		former := "s3://" + p.bucket + "/p/"
+		front.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.URL.Query().Get("prefix") == former {
+				testenv.WriteS3Error(w, http.StatusBadRequest, "ExpiredToken")
+			} else {
+				next.ServeHTTP(w, r)
+			}
+		})
+		p.source.S3.Endpoint, p.source.MountOptions = front.URL, append(p.source.MountOptions, "prefix="+former)
+		Expect(p.cause()).To(ContainSubstring("ExpiredToken"))
+	})
+
 	It("names the bucket in an endpoint as the cause", func() {
 		p := newPod(engine)
 		p.source.S3.Endpoint += "/" + p.bucket
@@ -106,7 +119,7 @@ var _ = describeEngines("A read that the store refuses", all, func(engine v1alph
 	)
 })
 
-var _ = describeEngines("A read that the store does not answer", []v1alpha1.Engine{mountpoint, rclone}, func(engine v1alpha1.Engine) {
+var _ = describeEngines("A read that the store does not answer", all, func(engine v1alpha1.Engine) {
 	It("is reported", func() {
 		p, front := newPod(engine, "aws-max-attempts=1"), testenv.StartProxy("127.0.0.1", store.Endpoint)
 		p.source.S3.Endpoint = front.URL
@@ -118,7 +131,7 @@ var _ = describeEngines("A read that the store does not answer", []v1alpha1.Engi
 	})
 })
 
-var _ = describeEngines("A read of an archived object", []v1alpha1.Engine{mountpoint, rclone}, func(engine v1alpha1.Engine) {
+var _ = describeEngines("A read of an archived object", all, func(engine v1alpha1.Engine) {
 	It("is reported", func() {
 		p, front := newPod(engine, "aws-max-attempts=1"), testenv.StartProxy("127.0.0.1", store.Endpoint)
 		p.source.S3.Endpoint = front.URL

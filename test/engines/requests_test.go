@@ -40,6 +40,19 @@ var _ = Describe("A new file under s3fs", Label(string(s3fs)), func() {
 		}).Should(Succeed())
 	})
 
+	It("stays when it is read before its first close", func() {
+		p := newPod(s3fs)
+		p.mount()
+		// The wait outlasts what the kernel and s3fs remember of a name.
+		p.python(`import time
+f = os.open('log', os.O_WRONLY | os.O_CREAT); os.write(f, b'one')
+assert open('log').read() == 'one'
+time.sleep(2.2)
+assert os.path.exists('log')
+os.write(f, b'two'); os.close(f)`)
+		Expect(store.Get(p.bucket, "log")).To(BeEquivalentTo("onetwo"))
+	})
+
 	It("has what was done to it after an fsync once it is closed", func() {
 		p := newPod(s3fs)
 		p.mount()

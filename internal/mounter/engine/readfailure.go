@@ -1,26 +1,28 @@
 package engine
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
+
+// ReadUnanswered is for a store that cannot be reached, or stays silent.
+const ReadUnanswered = "a read failed: the store did not answer; check that it is up, and the network between it and the mount pod"
+
+var (
+	unanswered = regexp.MustCompile(`CRT error|request send failed`)
+	// quotedName can hold any word, such as "forbidden".
+	quotedName = regexp.MustCompile(`(file|key|name) "([^"\\]|\\.)*"`)
+)
 
 // ReadFailure words an engine's error for a look-up, a listing or a read. It returns "" unless the
 // store is the cause, as a file that is missing or has changed is the workload's own affair.
 func ReadFailure(text string) string {
-	says := func(signs ...string) bool {
-		for _, sign := range signs {
-			if strings.Contains(text, sign) {
-				return true
-			}
-		}
-		return false
+	text = quotedName.ReplaceAllString(text, "")
+	if meaning := StoreRefusal(text); meaning != "" {
+		return "a read failed: " + strings.Replace(meaning, "put and delete", "list and get", 1)
 	}
-	meaning := strings.Replace(StoreRefusal(text), "put and delete", "list and get", 1)
-	switch {
-	case says("InvalidObjectState", "flexible retrieval storage classes", "GLACIER, restore first"):
-		meaning = "the object is archived; restore it in the store first, as with aws s3api restore-object"
-	case meaning == "" && says("CRT error", "request send failed"):
-		meaning = "the store did not answer; check that it is up, and the network between it and the mount pod"
-	case meaning == "":
-		return ""
+	if unanswered.MatchString(text) {
+		return ReadUnanswered
 	}
-	return "a read failed: " + meaning
+	return ""
 }

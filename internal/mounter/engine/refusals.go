@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/mountpoint-operator/mountpoint-operator/internal/store"
+import (
+	"regexp"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
+)
 
 // OrS3FS ends the advice for a call that an engine refuses, and that s3fs carries out.
 const OrS3FS = ", or use the attribute engine: s3fs"
@@ -26,8 +30,16 @@ var meanings = map[store.Refusal]string{
 	store.Denied:       Denied + "; let the volume's identity put and delete objects under its prefix",
 }
 
+// archived has the store's word for an object that must be restored first, and the engines' own.
+var archived = regexp.MustCompile(`InvalidObjectState|flexible retrieval storage classes|GLACIER, restore first`)
+
 // StoreRefusal names the store's answer in an engine's error without quoting the error, which names the file.
-func StoreRefusal(text string) string { return Meaning(store.ReadRefusal(text)) }
+func StoreRefusal(text string) string {
+	if archived.MatchString(text) {
+		return "the object is archived; restore it in the store first, as with aws s3api restore-object"
+	}
+	return Meaning(store.ReadRefusal(text))
+}
 
 // Meaning gives a refusal's cause and its fix. It is empty for an unknown one.
 func Meaning(refusal store.Refusal) string { return meanings[refusal] }

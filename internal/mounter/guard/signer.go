@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -28,6 +29,9 @@ const (
 
 // ErrOutside is a Signer's answer to a request that is not about the volume's files.
 var ErrOutside = errors.New("the store guard signs only requests for the files of the volume")
+
+// ErrNoKeys wraps the reason for which a Signer could not sign a request.
+var ErrNoKeys = errors.New("the volume has no keys")
 
 var (
 	listParameters   = []string{"list-type", "prefix", "delimiter", "max-keys", "continuation-token", "marker"}
@@ -76,7 +80,7 @@ func (s *Signer) RoundTrip(r *http.Request) (*http.Response, error) {
 	if s.config.Keys != nil {
 		keys, err := s.config.Keys.Retrieve(r.Context())
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrNoKeys, err)
 		}
 		out.Header.Set(payloadHash, cmp.Or(out.Header.Get(payloadHash), unsignedPayload))
 		if err := s.signer.SignHTTP(r.Context(), keys, out, out.Header.Get(payloadHash), "s3", s.config.Region, time.Now()); err != nil {

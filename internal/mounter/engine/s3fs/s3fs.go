@@ -8,6 +8,7 @@ package s3fs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -48,6 +49,7 @@ type s3fs struct {
 	*engine.Engine
 	space space
 	meter engine.Meter
+	store *objects.Objects
 }
 
 func (s *s3fs) Command() (args, env []string, err error) {
@@ -65,15 +67,17 @@ func (s *s3fs) Command() (args, env []string, err error) {
 	}
 	// No program sets an access time that is centuries away.
 	spoiled := 1<<33 + rand.Uint64N(1<<29)
-	store := objects.New(objects.Config{Volume: v, Store: s.Signer, Attempts: attempts(v), TTL: metadataTTL(v), Spoiled: spoiled, Refused: s.refused})
-	endpoint, err := guard.Listen(store, s.Unreachable)
+	s.store = objects.New(objects.Config{
+		Volume: v, Store: s.Signer, Attempts: attempts(v), TTL: metadataTTL(v), Spoiled: spoiled, Refused: s.refused, Unanswered: s.unanswered,
+	})
+	endpoint, err := guard.Listen(s.store, s.Unreachable)
 	if err != nil {
 		return nil, nil, err
 	}
 	s.AtExit(func() { _ = endpoint.Close() })
 	between, socket, err := relay.Start(relay.Config{
 		GID: v.Access.GID, MaxSize: maxParts * part, Prefetch: parallel * part, Room: s.space.room, Spoiled: spoiled,
-		Creating: store.Creating, Ready: s.MarkReady, Tell: s.explain, Limit: s.Limit,
+		LookingUp: s.store.LookingUp, Creating: s.store.Creating, Ready: s.MarkReady, Tell: s.explain, Limit: s.Limit,
 	}, s.Fuse)
 	if err != nil {
 		return nil, nil, err
@@ -151,12 +155,22 @@ func (s *s3fs) refused(method, file, reason string) {
 	case method == http.MethodDelete:
 		s.Tell(protocol.Refused, file, "a delete failed: "+meaning)
 	default:
-		s.Tell(protocol.Refused, file, "a read failed: "+strings.Replace(meaning, "put and delete", "list and get", 1))
+		s.Tell(protocol.Refused, file, engine.ReadFailure(reason))
+	}
+}
+
+func (s *s3fs) unanswered(file string, cause error) {
+	if errors.Is(cause, objects.ErrStoreFails) {
+		s.Tell(protocol.Refused, file, "a read failed: the store answers with errors of its own; check its log and its load")
+	} else {
+		s.Tell(protocol.Refused, file, engine.ReadUnanswered)
 	}
 }
 
 func (s *s3fs) explain(trouble relay.Trouble) {
 	switch trouble {
+	case relay.IOError:
+		s.store.CallFailed()
 	case relay.NoSpace:
 		s.Tell(protocol.Refused, "", "a call failed with ENOSPC, and the object is as it was before: s3fs keeps each open file in a temporary directory, which is full; "+s.space.fix)
 	case relay.TooLarge:

@@ -37,6 +37,15 @@ func (o *Objects) Creating(name string) (done func()) {
 	return func() { count(-1) }
 }
 
+// LookingUp is to be called when the kernel looks a name up. That has to reach the store, even while
+// a file of the same name is being created in another directory.
+func (o *Objects) LookingUp(name string) {
+	c := &o.creates
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.missing, func(key string, _ *time.Time) bool { return path.Base(key) == name })
+}
+
 // lookUp calls ask, unless the key is being created and was missing a moment ago.
 func (c *creates) lookUp(key string, ask func() error) error {
 	found := new(time.Time)

@@ -45,6 +45,7 @@ func TestAMissingNameIsRememberedOnlyForItsCreate(t *testing.T) {
 		"with no create":         {after: func(*Objects) {}, want: http.StatusOK},
 		"after its create":       {after: func(o *Objects) { o.Creating("file")() }, want: http.StatusOK},
 		"during another's":       {after: func(o *Objects) { o.Creating("other") }, want: http.StatusOK},
+		"for a new look-up":      {after: func(o *Objects) { o.Creating("file"); o.LookingUp("file") }, want: http.StatusOK},
 		"after a while":          {after: func(o *Objects) { o.Creating("file"); time.Sleep(2 * missingFor) }, want: http.StatusOK},
 		"after a write":          {after: func(o *Objects) { o.Creating("file"); ask(o, http.MethodPut) }, want: http.StatusOK},
 		"after a write that won": {during: func(o *Objects) { ask(o, http.MethodPut) }, after: func(o *Objects) { o.Creating("file") }, want: http.StatusOK},

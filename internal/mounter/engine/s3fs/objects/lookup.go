@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -38,14 +37,18 @@ func (o *Objects) lookUp(ctx context.Context, key string) *http.Response {
 	defer cancel()
 	var header http.Header
 	err := o.creates.lookUp(key, func() (err error) {
+		begun := time.Now()
 		switch {
 		case o.isRoot(key):
+			// Its answer comes from memory, and says nothing of the store.
 			header, err = o.lookUpRoot(ctx)
+			return err
 		case strings.HasSuffix(key, "/"):
 			header, err = o.lookUpDirectory(ctx, key)
 		default:
 			header, err = o.lookUpFile(ctx, key)
 		}
+		o.noteRead(key, begun, err)
 		return err
 	})
 	switch {
@@ -136,7 +139,7 @@ func (o *Objects) fetch(ctx context.Context, method, key string, query url.Value
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return nil, nil, ctx.Err()
+			return nil, nil, err
 		}
 	}
 }
@@ -152,8 +155,8 @@ func (o *Objects) fetchOnce(r *http.Request, key string) (http.Header, []byte, e
 		return response.Header, body, err
 	case status == http.StatusNotFound && r.Method == http.MethodHead:
 		return nil, nil, errAbsent
-	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
-		return nil, nil, fmt.Errorf("the store answers %s", response.Status)
+	case storeFails(status):
+		return nil, nil, ErrStoreFails
 	}
 	o.config.Refused(r.Method, strings.TrimPrefix(key, o.config.Volume.Prefix), http.StatusText(response.StatusCode)+" "+string(body))
 	return nil, nil, errRefused

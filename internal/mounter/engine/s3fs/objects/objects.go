@@ -33,6 +33,8 @@ type Config struct {
 	Spoiled uint64
 	// Refused is called with the store's reason when it refuses a request.
 	Refused func(method, file, reason string)
+	// Unanswered is called when reads fail for want of an answer, or with ErrStoreFails.
+	Unanswered func(file string, cause error)
 }
 
 // Objects is an http.RoundTripper for the requests of s3fs.
@@ -43,6 +45,7 @@ type Objects struct {
 	// lookUpFailed is when one last did.
 	lookUpFailed atomic.Pointer[time.Time]
 	creates      creates
+	outage       outage
 
 	mu   sync.Mutex
 	root rootDirectory
@@ -73,6 +76,8 @@ func (o *Objects) RoundTrip(r *http.Request) (*http.Response, error) {
 		return answer(http.StatusConflict, nil, ""), nil
 	case r.Method == http.MethodPut && strings.HasSuffix(key, "/") && r.URL.RawQuery == "":
 		return o.putDirectory(r, key)
+	case r.Method == http.MethodGet:
+		return o.get(r, key)
 	}
 	return o.send(r, key)
 }

@@ -29,8 +29,9 @@ type file struct {
 	// The request whose turn it is owns these.
 	handles int
 	writers []uint64
-	// created is true if s3fs has made the file since it was last closed. It stores it even through a handle that only reads.
+	// created is true from the file's create until it is stored. s3fs stores it through creator, even if that handle only reads.
 	created bool
+	creator uint64
 	// synced is true if an fsync has stored everything, and the file has not been opened or changed since.
 	synced bool
 	// next is where the last write ended, and jumps counts those that began elsewhere.
@@ -101,7 +102,7 @@ func (r *Relay) create(q request) {
 		if answer.errno() == 0 {
 			node, handle := answer.created()
 			r.takeTurn(node, func(f *file) {
-				f.admitted, f.created = true, true
+				f.admitted, f.created, f.creator = true, true, handle
 				r.addHandle(f, handle, writes)
 			})
 		}
@@ -113,6 +114,11 @@ func (r *Relay) open(f *file, q request) reply {
 	f.synced = false
 	if errno := f.failed(); errno != 0 {
 		return newReply(q.unique(), errno)
+	}
+	if f.handles > 0 && q.opensToWrite() && !f.changed && !f.created {
+		// s3fs trusts what it knows of a file that is open, and would write over another client's change.
+		// An fsync through a handle that does not exist only makes it forget that.
+		r.ask(opFsync, f.node, 0, 0)
 	}
 	answer := r.call(q)
 	if answer.errno() != 0 {
@@ -223,7 +229,13 @@ var troubles = map[unix.Errno]Trouble{unix.ENOSPC: NoSpace, unix.EFBIG: TooLarge
 func (r *Relay) flush(f *file, q request) reply {
 	writes, closes := slices.Contains(f.writers, q.handle()), q.opcode() == opFlush
 	switch {
-	case closes && (writes && f.synced || !writes && !f.created):
+	case !writes && f.created:
+		// At any handle's end s3fs forgets the file, and finds it again only in the store.
+		if errno := r.store(f, f.creator); !closes || q.handle() == f.creator {
+			return newReply(q.unique(), errno)
+		}
+		return newReply(q.unique(), 0) // A failure is for the writer's own close.
+	case closes && (f.synced || !writes):
 		// There is nothing to store, but s3fs would look the file up and then forget its attributes.
 		return newReply(q.unique(), 0)
 	case !writes && !closes && f.changed && len(f.writers) > 0:
@@ -237,6 +249,7 @@ func (r *Relay) flush(f *file, q request) reply {
 	}
 	defer r.settle(f)
 	answer := r.call(q)
+	f.created = f.created && answer.errno() != 0
 	f.synced = !closes && !q.syncsOnlyData() && answer.errno() == 0
 	return answer
 }
@@ -255,7 +268,9 @@ func (r *Relay) store(f *file, handle uint64) unix.Errno {
 		return errno
 	}
 	defer r.settle(f)
-	return r.ask(opFlush, f.node, handle, 0, 0).errno()
+	errno := r.ask(opFlush, f.node, handle, 0, 0).errno()
+	f.created = f.created && errno != 0
+	return errno
 }
 
 func (r *Relay) release(f *file, q request) reply {
@@ -275,10 +290,11 @@ func (r *Relay) closeHandle(f *file, handle uint64) {
 		}
 	}
 	f.writers = slices.DeleteFunc(f.writers, func(writer uint64) bool { return writer == handle })
+	f.created = f.created && handle != f.creator
 	if f.handles--; f.handles == 0 {
 		r.settle(f)
 		f.next, f.jumps = 0, 0
-		f.changed, f.admitted, f.created, f.synced = false, false, false, false
+		f.changed, f.admitted, f.synced = false, false, false
 		f.failure.Store(0)
 	}
 	r.refer(f, -1)

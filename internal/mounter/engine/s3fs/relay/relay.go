@@ -5,6 +5,7 @@
 //   - empties an object as soon as a program opens it to overwrite it,
 //   - reports success for a truncation that it drops,
 //   - can store a corrupt file when its temporary directory is full, or when another client has changed an open file,
+//   - takes a new file for missing once a reader has closed it before its writer,
 //   - appends at a stale end of the file, over another client's lines,
 //   - and denies access that comes from a supplementary group, such as fsGroup.
 package relay
@@ -36,6 +37,8 @@ const (
 	HardLink
 	// LateFailure is an upload that has failed after the file's last close.
 	LateFailure
+	// IOError is any call that the engine has answered with EIO.
+	IOError
 )
 
 // Config describes the engine behind a relay.
@@ -50,6 +53,8 @@ type Config struct {
 	Spoiled uint64
 	// Limit is nil without enforceSize.
 	Limit *sizelimit.Limit
+	// LookingUp is called with a name before the engine is asked for it.
+	LookingUp func(name string)
 	// Creating is called with the name of a new file, and its result once the engine has answered.
 	Creating func(name string) (done func())
 	// Ready is called once the engine has answered the kernel's greeting.
@@ -152,6 +157,9 @@ func (r *Relay) readReplies() {
 			// This is how a look-up that the store has not answered gets through s3fs.
 			answer.setErrno(unix.EIO)
 		}
+		if answer.errno() == unix.EIO {
+			r.config.Tell(IOError)
+		}
 		r.mu.Lock()
 		take, awaited := r.awaited[answer.unique()]
 		delete(r.awaited, answer.unique())
@@ -174,6 +182,9 @@ func (r *Relay) dispatch(q request) {
 			r.answer(answer)
 			r.config.Ready()
 		})
+	case opLookup:
+		r.config.LookingUp(q.name())
+		r.send(q, nil)
 	case opLink:
 		r.config.Tell(HardLink)
 		r.answer(newReply(q.unique(), unix.EOPNOTSUPP))

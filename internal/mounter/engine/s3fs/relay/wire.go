@@ -11,6 +11,7 @@ import (
 type opcode uint32
 
 const (
+	opLookup  opcode = 1
 	opGetattr opcode = 3
 	opSetattr opcode = 4
 	opSymlink opcode = 6
@@ -57,6 +58,9 @@ func (r request) clearInitFlag(flag uint32) { order.PutUint32(r[52:], order.Uint
 
 // opensToWrite is for an open or a create.
 func (r request) opensToWrite() bool { return order.Uint32(r[40:])&unix.O_ACCMODE != unix.O_RDONLY }
+
+// name is for a look-up.
+func (r request) name() string { return unix.ByteSliceToString(r[40:]) }
 
 // newName is for a create.
 func (r request) newName() string { return unix.ByteSliceToString(r[56:]) }
