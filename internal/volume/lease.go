@@ -76,9 +76,6 @@ func (p *parser) checkScope() error {
 		return refuse("a prefix that is written as a URI", "give only the part after the bucket's name"+staysPut)
 	case p.options.Has("cache-xz"):
 		return refuse(`a volume with the mount option "cache-xz", whose bucket other volumes share`, "remove the option")
-	case v.FormerPrefix != "":
-		// Keys for one of the two could not see that the files are in the other.
-		return refuse(fmt.Sprintf("the prefix %q, whose files can be under that whole text or under %q", v.FormerPrefix, v.Prefix), "write the prefix as the bucket's keys begin")
 	case !v.OnAWS() && (strings.ContainsAny(v.Prefix, "*?") || strings.Contains(v.Prefix, "${")):
 		return refuse(fmt.Sprintf("the prefix %q, as only Amazon S3 has a way to write *, ? and ${ in a policy", v.Prefix), "use a prefix without them")
 	case len(v.SessionPolicy("aws-us-gov")) > maxPolicyLength:

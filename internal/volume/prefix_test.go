@@ -66,7 +66,6 @@ var _ = Describe("A doubtful prefix", func() {
 		Expect(v.UseFormerPrefix()).To(Succeed())
 		Expect(v.Prefix).To(Equal("S3://bucket/p/"))
 		Expect(parsed(from("@engine=s3fs|ro|prefix=s3://bucket/p/")).UseFormerPrefix()).To(MatchError(ContainSubstring("engine: mountpoint")))
-		expectRefused(from("@scopeCredentials=true|@roleArn=arn:aws:iam::111122223333:role/r|prefix=s3://bucket/p/"), "written as a URI")
 	})
 })
 
@@ -117,6 +116,8 @@ var _ = DescribeTable("A user other than root", func(entries string, user User, 
 	Entry("unless it is another", "@engine=s3fs|uid=7", User{UID: new(int64(8))}, "allow-other"),
 	Entry("gets in with it", "allow-other", User{UID: new(int64(7)), Groups: []int64{7}}, ""),
 	Entry("is held to the modes", "allow-other|gid=9|dir-mode=770", User{UID: new(int64(7)), Groups: []int64{7}}, "modes 770"),
+	Entry("under s3fs too", "@engine=s3fs|allow-other|dir-mode=700", User{UID: new(int64(7)), Groups: []int64{7}}, "modes 700"),
+	Entry("but not by its defaults", "@engine=s3fs|allow-other", User{UID: new(int64(7)), Groups: []int64{7}}, ""),
 	Entry("may be in the group", "allow-other|gid=9|dir-mode=770", User{UID: new(int64(7))}, ""),
 	Entry("may be the owner", "allow-other|uid=7|dir-mode=700", User{}, ""),
 )

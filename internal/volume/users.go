@@ -31,10 +31,12 @@ func (v *Volume) KeepsOut(user User) (why, fix string) {
 	}
 	mayBelong := user.Groups == nil || slices.Contains(user.Groups, group)
 	reads := func(shift fs.FileMode) bool { return a.DirMode>>shift&0o1 != 0 && a.FileMode>>shift&0o4 != 0 }
-	// Where directories are stored, each can have an owner and a mode of its own.
-	if traits.StoresDirectories || mayOwn && reads(6) || mayBelong && reads(3) || reads(0) {
+	if mayOwn && reads(6) || mayBelong && reads(3) || reads(0) {
 		return "", ""
 	}
-	return fmt.Sprintf("its modes %03o for directories and %03o for files keep that user out", uint32(a.DirMode), uint32(a.FileMode)),
-		"run it as the volume's uid or in its gid, or have dir-mode=755 and file-mode=644 set in the volume's mount options"
+	why = fmt.Sprintf("its modes %03o for directories and %03o for files keep that user out", uint32(a.DirMode), uint32(a.FileMode))
+	if traits.StoresDirectories {
+		why += " of all that has no owner and mode of its own"
+	}
+	return why, "run it as the volume's uid or in its gid, or have dir-mode=755 and file-mode=644 set in the volume's mount options"
 }

@@ -175,6 +175,16 @@ var _ = describeEngines("Another client's change", onlyS3FS, func(engine v1alpha
 		Expect(p.object("log")()).To(BeEquivalentTo("onetwothree"))
 		Eventually(p.notices).Should(notice(protocol.Refused, "another client"))
 	})
+
+	It("is not hidden from a new reader while an old one holds the file", func() {
+		p, other := newPod(engine, "metadata-ttl=indefinite"), newPod(engine)
+		other.source.Attributes["bucketName"] = p.bucket
+		p.mount()
+		other.mount()
+		Expect(p.python("open('log', 'w').write('one'); held = open('log')\n" +
+			"open('" + other.dir + "/log', 'a').write('two')\n" +
+			"attempt(open, 'log'); held.close(); print(open('log').read())")).To(Equal("ESTALE\nonetwo"))
+	})
 })
 
 var _ = describeEngines("A look-up that fails", onlyS3FS, func(engine v1alpha1.Engine) {

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -115,8 +114,8 @@ func (r *Relay) open(f *file, q request) reply {
 	if errno := f.failed(); errno != 0 {
 		return newReply(q.unique(), errno)
 	}
-	if f.handles > 0 && q.opensToWrite() && !f.changed && !f.created {
-		// s3fs trusts what it knows of a file that is open, and would write over another client's change.
+	if f.handles > 0 && !f.changed && !f.created {
+		// s3fs trusts what it knows of a file that is open, and would miss another client's change.
 		// An fsync through a handle that does not exist only makes it forget that.
 		r.ask(opFsync, f.node, 0, 0)
 	}
@@ -224,81 +223,6 @@ func (r *Relay) spoil(f *file, errno unix.Errno) unix.Errno {
 }
 
 var troubles = map[unix.Errno]Trouble{unix.ENOSPC: NoSpace, unix.EFBIG: TooLarge, unix.ESTALE: ChangedElsewhere}
-
-// flush is for a close or an fsync.
-func (r *Relay) flush(f *file, q request) reply {
-	writes, closes := slices.Contains(f.writers, q.handle()), q.opcode() == opFlush
-	switch {
-	case !writes && f.created:
-		// At any handle's end s3fs forgets the file, and finds it again only in the store.
-		if errno := r.store(f, f.creator); !closes || q.handle() == f.creator {
-			return newReply(q.unique(), errno)
-		}
-		return newReply(q.unique(), 0) // A failure is for the writer's own close.
-	case closes && (f.synced || !writes):
-		// There is nothing to store, but s3fs would look the file up and then forget its attributes.
-		return newReply(q.unique(), 0)
-	case !writes && !closes && f.changed && len(f.writers) > 0:
-		// s3fs would ignore an fsync through a descriptor that only reads.
-		return newReply(q.unique(), r.store(f, f.writers[0]))
-	case !writes:
-		return r.call(q)
-	}
-	if errno := r.mayStore(f); errno != 0 {
-		return newReply(q.unique(), errno)
-	}
-	defer r.settle(f)
-	answer := r.call(q)
-	f.created = f.created && answer.errno() != 0
-	f.synced = !closes && !q.syncsOnlyData() && answer.errno() == 0
-	return answer
-}
-
-// mayStore comes before each flush, whose caller hears of any failure.
-func (r *Relay) mayStore(f *file) unix.Errno {
-	if f.changed && !r.fits(f, 0) {
-		r.spoil(f, unix.ENOSPC)
-	}
-	f.changed = false
-	return f.failed()
-}
-
-func (r *Relay) store(f *file, handle uint64) unix.Errno {
-	if errno := r.mayStore(f); errno != 0 {
-		return errno
-	}
-	defer r.settle(f)
-	errno := r.ask(opFlush, f.node, handle, 0, 0).errno()
-	f.created = f.created && errno != 0
-	return errno
-}
-
-func (r *Relay) release(f *file, q request) reply {
-	r.closeHandle(f, q.handle())
-	return r.call(q)
-}
-
-func (r *Relay) closeHandle(f *file, handle uint64) {
-	if slices.Contains(f.writers, handle) {
-		// A mapped file is written after its close.
-		if f.changed && len(f.writers) == 1 && r.store(f, handle) != 0 {
-			r.config.Tell(LateFailure)
-		}
-		if f.failed() != 0 {
-			// The upload is refused, but s3fs then forgets the attributes of its copy.
-			r.ask(opFlush, f.node, handle, 0, 0)
-		}
-	}
-	f.writers = slices.DeleteFunc(f.writers, func(writer uint64) bool { return writer == handle })
-	f.created = f.created && handle != f.creator
-	if f.handles--; f.handles == 0 {
-		r.settle(f)
-		f.next, f.jumps = 0, 0
-		f.changed, f.admitted, f.synced = false, false, false
-		f.failure.Store(0)
-	}
-	r.refer(f, -1)
-}
 
 func (r *Relay) setattr(f *file, q request) reply {
 	f.synced = false
