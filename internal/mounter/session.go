@@ -201,7 +201,7 @@ func (s *session) checkPrefix(ctx context.Context, probe *probe) {
 	}
 	if probe.err == nil && probe.empty {
 		s.reporter.notify(protocol.Notice{Kind: protocol.EmptyPrefix, Message: fmt.Sprintf(
-			"the prefix %.200q of bucket %.200q holds no object, so the volume is an empty directory; if you expected files, check the prefix's spelling and letter case",
+			"the prefix %.200q of bucket %.200q held no object when it was mounted, so the volume began as an empty directory; if you expected files, check the prefix's spelling and letter case",
 			s.volume.Prefix, s.volume.Bucket)})
 	}
 }
