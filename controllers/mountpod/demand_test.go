@@ -197,7 +197,7 @@ var _ = Describe("A pod's mounts", func() {
 		pod := sim.Pod(apps, "app", node1)
 		sim.AddVolume(pod, "inline", corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{
 			Driver: sim.DriverName, NodePublishSecretRef: &corev1.LocalObjectReference{Name: "keys"},
-			VolumeAttributes: map[string]string{"bucketName": "bucket", "mountOptions": "prefix=a/,read-onyl"},
+			VolumeAttributes: map[string]string{"bucketName": "bucket", "mountOptions": "prefix=a/,read-olny"},
 		}})
 		k8s.Add(pod)
 		expectEvent(pod, names.ReasonInvalidVolume, "has no effect as an option")

@@ -16,9 +16,9 @@ var _ = Describe("A doubtful prefix", func() {
 		Expect(literal.CheckNew()).To(Succeed())
 	},
 		Entry(nil, "prefix=a/,read-only,endpoint-url=http://host/", "a/,read-only,endpoint-url=http://host/", "has no effect as an option"),
-		Entry(nil, "prefix=a/,read-onyl", "a/,read-onyl/", `"read-onyl" is read as part of`),
+		Entry(nil, "prefix=a/,read-olny", "a/,read-olny/", `"read-olny" is read as part of`),
 		Entry(nil, "prefix=a/; ro", "a/; ro/", `"ro" is read as part of`),
-		Entry(nil, "--prefix a/ --read-onyl", "a/ --read-onyl/", `"--read-onyl" is read as part of`),
+		Entry(nil, "--prefix a/ --read-olny", "a/ --read-olny/", `"--read-olny" is read as part of`),
 		Entry(nil, "prefix=a/../b/", "a/../b/", `".." part`),
 		Entry(nil, "prefix=./data", "./data/", `".." part`),
 		Entry(nil, "prefix=s3://other/p/", "s3://other/p/", "another bucket"),
@@ -29,7 +29,7 @@ var _ = Describe("A doubtful prefix", func() {
 		Expect(v.Warnings).To(ConsistOf(And(ContainSubstring(text), ContainSubstring(staysPut))))
 		Expect(v.CheckNew()).To(Succeed())
 	},
-		Entry(nil, "prefix=logs,read-onyl", `"read-onyl" is read as part of`),
+		Entry(nil, "prefix=logs,read-olny", `"read-olny" is read as part of`),
 		Entry(nil, "prefix=logs read-only", `"read-only" is read as part of`),
 		Entry(nil, "prefix=a,uid=1/", `"uid=1" is read as part of`),
 		Entry(nil, "cache /tmp,prefix=a/", `"prefix=a" is read as part of`),
@@ -48,7 +48,7 @@ var _ = Describe("A doubtful prefix", func() {
 	)
 
 	It("is refused as well where the bucket is written as its ARN", func() {
-		Expect(parsed(from("@bucketName=arn:aws:s3:::bucket|prefix=a/,read-onyl")).CheckNew()).To(MatchError(ContainSubstring("s3://bucket/a/,read-onyl/")))
+		Expect(parsed(from("@bucketName=arn:aws:s3:::bucket|prefix=a/,read-olny")).CheckNew()).To(MatchError(ContainSubstring("s3://bucket/a/,read-olny/")))
 	})
 
 	It("is not one whose names only have blanks, commas or dots", func() {

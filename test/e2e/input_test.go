@@ -88,7 +88,7 @@ var _ = Describe("Mistakes that people make", Ordered, ContinueOnFailure, framew
 	})
 
 	It("are refused in a new volume", func(ctx SpecContext) {
-		for _, option := range []string{"prefix=a/../b/", "prefix=a/,read-onyl"} {
+		for _, option := range []string{"prefix=a/../b/", "prefix=a/,read-olny"} {
 			pv := f.BuildVolume(framework.WithBucket("unused"), framework.WithOptions(option)).PV
 			Eventually(func() error { return f.Client.Create(ctx, pv.DeepCopy(), client.DryRunAll) }).Should(MatchError(ContainSubstring("files that the volume already has do not move")))
 		}

@@ -60,7 +60,7 @@ var _ = Describe("A pod whose volume is mounted", func() {
 
 	It("leaves its claim healthy when its image is missing", func() {
 		s := newScene().waitsWith("ErrImagePull", "not found")
-		s.Evidence.Claim = s.Storage
+		s.Claim = s.Storage
 		Expect(s.diagnose().Verdict).To(Equal(Healthy))
 	})
 })

@@ -59,7 +59,6 @@ var _ = Describe("A guard for a volume's size, on a store that acts as Amazon S3
 		}
 	})
 
-	//nolint:bodyclose // send closes it
 	It("refuses only a new file, and says which", func() {
 		refusal := send(http.MethodPost, "v/a%5D%26%3Cb?uploads", "")
 		Expect(refusal).To(HaveHTTPStatus(http.StatusForbidden))
@@ -74,7 +73,6 @@ var _ = Describe("A guard for a volume's size, on a store that acts as Amazon S3
 		Expect(send(http.MethodDelete, "v/a", "")).To(HaveHTTPStatus(http.StatusOK))
 	})
 
-	//nolint:bodyclose // send closes it
 	It("lets no request overtake the empty file that may follow a refusal", func() {
 		Expect(send(http.MethodPost, "lock?uploads", "")).To(HaveHTTPStatus(http.StatusForbidden))
 		var stored atomic.Bool
@@ -86,14 +84,12 @@ var _ = Describe("A guard for a volume's size, on a store that acts as Amazon S3
 		Expect(stored.Load()).To(BeTrue())
 	})
 
-	//nolint:bodyclose // send closes it
 	It("has a full volume counted again after a rename", func() {
 		send(http.MethodPut, "a?renameObject", "")
 		go func() { limit.Update(v1alpha1.MountUsage{Allowance: 1, Answers: <-asked}) }()
 		Expect(send(http.MethodPost, "b?uploads", "")).To(HaveHTTPStatus(http.StatusOK))
 	})
 
-	//nolint:bodyclose // send closes it
 	It("asks for a count only once the parts are joined", func() {
 		send(http.MethodPut, "a?uploadId=1&partNumber=1", "part")
 		completion := send(http.MethodPost, "a?uploadId=1", "")
