@@ -11,7 +11,7 @@ CONTROLLER_GEN ?= go tool -modfile=hack/tools/go.mod controller-gen
 GINKGO ?= go tool ginkgo $(if $(MAKE_TERMOUT),,--no-color)
 
 # These suites need root and a local cluster, or are benchmarks, so `make test` leaves them out.
-CLUSTER_SUITES := /test/(e2e|bench|scale|chaos|engines|vm)$$
+CLUSTER_SUITES := /test/(e2e|bench|scale|chaos|engines|vm|conformance)$$
 PACKAGES ?= $(shell go list ./... | grep -Ev '$(CLUSTER_SUITES)')
 
 .PHONY: help
@@ -107,6 +107,17 @@ test-vm: ## Run the suite whose node is an emulated machine with SELinux, audit,
 	for engine in $(ENGINES); do \
 		ENGINE=$$engine $(GINKGO) -v --timeout=2h --fail-on-empty --silence-skips $${FOCUS:+--focus="$$FOCUS"} $(GINKGOFLAGS) ./test/vm; \
 	done
+
+# These processes share one cluster. The wrapper hands FOCUS and LABELS to Kubernetes' suite.
+.PHONY: test-conformance
+test-conformance: PROCS = 8
+test-conformance: ## Run Kubernetes' external storage suite, and check the lists in docs/conformance.md.
+	SSH=1 hack/cluster.sh prepare
+	hack/tools.sh e2e.test >/dev/null
+	hack/tools.sh snapshot-controller >/dev/null
+	failed=0; for engine in $(ENGINES); do \
+		ENGINE=$$engine PROCS=$(PROCS) $(GINKGO) --timeout=4h $(GINKGOFLAGS) ./test/conformance || failed=1; \
+	done; exit $$failed
 
 .PHONY: test-long
 test-long: ## Run the envtest specs that reclaim 25,000 objects, or stop a copy at each step.

@@ -4,6 +4,7 @@
 #   bin/images/operator   localhost/mountpoint-operator:dev, and :next to upgrade to. It has s3fs, rclone, and
 #                         mount-s3 if that is on PATH or named in MOUNT_S3.
 #   bin/images/workload   localhost/workload:dev, with busybox and test/workload.
+#   bin/images/stand-in   localhost/stand-in:dev, the same in the place of the images of Kubernetes' storage suite.
 #
 # `images.sh released` builds only bin/images/released: localhost/mountpoint-operator:released,
 # with the same engines and the released binary.
@@ -23,7 +24,7 @@ s3fs=$("$hack/tools.sh" s3fs)
 rclone=$("$hack/tools.sh" rclone)
 
 cd "$hack/.."
-mkdir -p bin/images/{operator,workload,released}
+mkdir -p bin/images/{operator,workload,stand-in,released}
 exec 9>bin/images/lock
 flock 9
 
@@ -70,3 +71,8 @@ operator_image bin/images/operator "localhost/mountpoint-operator:dev localhost/
 
 layer bin/images/workload/workload.tar fill_workload bin/workload "$(command -v busybox)"
 write_manifest bin/images/workload localhost/workload:dev '"Cmd": ["workload", "idle"]' workload.tar
+
+# The suite enters a node from this image, and then looks for the node's programs on the image's PATH.
+layer bin/images/stand-in/workload.tar fill_workload bin/workload "$(command -v busybox)"
+more_path=$PWD/test/conformance/node \
+  write_manifest bin/images/stand-in localhost/stand-in:dev '"Entrypoint": ["workload"], "Cmd": ["pause"]' workload.tar

@@ -8,6 +8,7 @@
 #   tools.sh ceph       a root folder with Debian's Ceph, its libraries and their loader
 #   tools.sh released   the released mountpoint-operator, built from this repository's history
 #   tools.sh snapshot-controller    Kubernetes' own, from its Go module; its CRDs are in the folder crd beside it
+#   tools.sh e2e.test   Kubernetes' own test binary, from the module in test/conformance/kubernetes
 #   tools.sh conda      the conda client; fails if there is none
 #
 # Programs are installed under TOOLS_DIR, by default ~/.cache/mountpoint-operator.
@@ -193,6 +194,22 @@ snapshot_controller() {
   echo "$dir/snapshot-controller"
 }
 
+# Kubernetes' own packages are not optimised, which shortens the build; its specs mostly wait.
+e2e_test() {
+  local module=$hack/../test/conformance/kubernetes dir
+  dir=$cache/e2e-$(sha256sum <"$module/go.mod" | cut -c1-8)
+  mkdir -p "$dir"
+  (
+    flock 9
+    [[ ! -e $dir/complete ]] || exit 0
+    echo "tools: building Kubernetes' test binary in $dir, which takes minutes" >&2
+    CGO_ENABLED=0 go -C "$module" test -c -vet=off -gcflags='k8s.io/kubernetes/...=-N -l -dwarf=false' -ldflags='-s -w' \
+      -o "$dir/e2e.test" k8s.io/kubernetes/test/e2e >&2
+    touch "$dir/complete"
+  ) 9>"$dir.lock"
+  echo "$dir/e2e.test"
+}
+
 case ${1:-} in
   envtest | cluster | s3fs | ceph | helm | released) "$1" ;;
   weed) s3_program weed "$SEAWEEDFS_VERSION" ;;
@@ -204,6 +221,7 @@ case ${1:-} in
   shellcheck) linter shellcheck "$SHELLCHECK_VERSION" ;;
   actionlint) linter actionlint "$ACTIONLINT_VERSION" ;;
   snapshot-controller) snapshot_controller ;;
+  e2e.test) e2e_test ;;
   conda) conda_client ;;
   *) sed -n '2,13s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

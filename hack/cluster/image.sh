@@ -32,7 +32,7 @@ pack_layer() {
 join() { local IFS=,; echo "$*"; }
 
 # write_manifest DIR "NAME..." CONFIG LAYER... makes the layers in DIR an image for each name.
-# CONFIG holds further members of the image's JSON configuration.
+# CONFIG holds further members of the image's JSON configuration. more_path adds to its PATH.
 write_manifest() {
   local dir=$1 names=$2 config=$3 name layer layers=() digests=() images=() architecture
   architecture=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
@@ -43,7 +43,7 @@ write_manifest() {
   for name in $names; do
     cat >"$dir/config-${name##*:}.json" <<JSON
 {"architecture": "$architecture", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [$(join "${digests[@]}")]},
- "config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin", "AWS_EC2_METADATA_DISABLED=true"], "Labels": {"name": "$name"}, $config}}
+ "config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin${more_path:+:$more_path}", "AWS_EC2_METADATA_DISABLED=true"], "Labels": {"name": "$name"}, $config}}
 JSON
     images+=("{\"Config\": \"config-${name##*:}.json\", \"RepoTags\": [\"$name\"], \"Layers\": [$(join "${layers[@]}")]}")
   done

@@ -18,6 +18,7 @@ missing_packages() {
   done
   [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || echo debian-archive-keyring
   cni_dir >/dev/null || echo containernetworking-plugins
+  [[ -z ${SSH:-} ]] || command -v dropbear >/dev/null || echo dropbear-bin
   [[ -z ${GUEST:-} ]] || missing_guest_packages
 }
 

@@ -25,6 +25,9 @@ var modes = map[string]mode{
 	"first-read": firstRead,
 	"throughput": throughput,
 	"load":       load,
+	// Kubernetes' storage suite asks its program agnhost for these.
+	"pause":     idle,
+	"mounttest": mountTest,
 }
 
 func main() {
