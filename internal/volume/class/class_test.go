@@ -121,8 +121,25 @@ var _ = Describe("A class's volume", func() {
 	It("spells the defaults out, unless the class declines them", func() {
 		Expect(mustVolume(storageClass(nil)).Spec.MountOptions).To(HaveExactElements(
 			"allow-delete", "allow-overwrite", "allow-other", "dir-mode=777", "file-mode=666", "prefix=data/"))
-		Expect(mustVolume(storageClass(params{"defaultMountOptions": "false"})).Spec.MountOptions).To(HaveExactElements("prefix=data/"))
+		Expect(mustVolume(storageClass(params{"defaultMountOptions": "false"})).Spec.MountOptions).To(BeEmpty())
 	})
+
+	DescribeTable("mounts the same place with defaultMountOptions, and then has just its class's options", func(parameters params, added ...string) {
+		place := func(pv *corev1.PersistentVolume) []string {
+			parsed, err := volume.Parse(volume.SourceOfPV(pv, spec))
+			Expect(err).NotTo(HaveOccurred())
+			return []string{parsed.Bucket, parsed.Prefix}
+		}
+		without := mustVolume(storageClass(parameters, "uid=1000"))
+		parameters["defaultMountOptions"] = "true"
+		with := mustVolume(storageClass(parameters, "uid=1000"))
+		Expect(place(with)).To(Equal(place(without)))
+		Expect(with.Spec.MountOptions).To(Equal(append([]string{"uid=1000"}, added...)))
+	},
+		Entry("in a bucket of its own", params{}),
+		Entry("in a shared bucket", params{"bucket": "shared", "prefixTemplate": "k8s/${pvc.namespace}/${pv.name}"}),
+		Entry("but for the prefix behind an ARN", params{"bucket": "arn:aws:s3:us-east-1:111122223333:accesspoint/team"}, "prefix=pvc-1234/"),
+	)
 
 	DescribeTable("is named by the template", func(parameters params, location string) {
 		Expect(class.LocationOf(mustVolume(storageClass(parameters))).String()).To(Equal(location))

@@ -81,8 +81,14 @@ func (c *Class) pointAtNew(pv *corev1.PersistentVolume, claim *corev1.Persistent
 		return err
 	}
 	pv.Annotations = annotationsOf(c.source.Provisioner, location, secret)
-	pv.Spec.CSI.VolumeAttributes[volume.AttributeBucketName] = location.Bucket
-	pv.Spec.MountOptions = append(pv.Spec.MountOptions, optionPrefix+"="+location.MountPrefix())
+	// Kubernetes expects a volume to have just its class's mount options, so the prefix goes with the bucket's name. An ARN
+	// has no place for it. A class without defaultMountOptions keeps the form that its users' scripts already read.
+	if c.attributes[volume.AttributeDefaultMountOptions] != "" && !volume.IsARN(location.Bucket) {
+		pv.Spec.CSI.VolumeAttributes[volume.AttributeBucketName] = "s3://" + location.Bucket + "/" + location.MountPrefix()
+	} else {
+		pv.Spec.CSI.VolumeAttributes[volume.AttributeBucketName] = location.Bucket
+		pv.Spec.MountOptions = append(pv.Spec.MountOptions, optionPrefix+"="+location.MountPrefix())
+	}
 	if pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 		pv.Finalizers = []string{Finalizer}
 	}
