@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,7 +63,9 @@ var _ = It("Kubernetes' external storage suite does what docs/conformance.md say
 	results := runSuite(ctx, page.cannotRun())
 	AddReportEntry("Results", summary(results))
 	Expect(results).To(ContainElement(HaveField("Outcome", BeElementOf(passed, failed))), "no spec has run")
-	Expect(page.differences(results, framework.Engine())).To(BeEmpty())
+	if differences := page.differences(results, framework.Engine()); len(differences) > 0 {
+		Fail("These differ from docs/conformance.md:\n" + strings.Join(differences, "\n"))
+	}
 
 	By("waiting until the driver has cleaned up after the suite")
 	Eventually(f.Mounts).Should(BeEmpty())

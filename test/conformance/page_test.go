@@ -84,7 +84,7 @@ func (p page) differences(results []result, engine v1alpha1.Engine) (found []str
 			want = p[i].promise(engine)
 		}
 		if r.Outcome != want && r.Outcome != unselected {
-			found = append(found, fmt.Sprintf("%s: %s, and not %s: %.300s", r.Name, r.Outcome, want, r.Message))
+			found = append(found, fmt.Sprintf("%s: %s, and not %s: %.300s", r.Name, r.Outcome, want, strings.Join(strings.Fields(r.Message), " ")))
 		}
 	}
 	for _, e := range p {
