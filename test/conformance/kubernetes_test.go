@@ -120,7 +120,7 @@ func runGinkgo(ctx context.Context, disruptive bool, skip *regexp.Regexp) types.
 		"--focus=External Storage.*(" + os.Getenv("FOCUS") + ")", "--skip=" + skip.String(), "--label-filter=" + labels,
 		testenv.Program("e2e.test"), "--"}, suiteFlags()...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = suiteEnvironment(), log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	ended := cmd.Run() // It fails with any spec, so the report decides.
 
