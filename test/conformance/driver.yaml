@@ -8,8 +8,6 @@ SnapshotClass:
 InlineVolumes:
   - Attributes: {bucketName: conformance-inline, defaultMountOptions: "true", mountOptions: no-sign-request}
     Shared: true
-# A spec that needs what an engine lacks waits this long before it fails.
-Timeouts: {PodStart: 2m}
 DriverInfo:
   Name: s3.csi.aws.com
   SupportedSizeRange: {Min: 1Gi}
