@@ -28,6 +28,7 @@ jobs:
         - {name: Long specs of the engines, make: test-engines LABELS=long}
         - {name: The table of programs, make: compare-engines}
         - {name: The table of stores, make: test-stores}
+        - {name: Kubernetes' storage suite on s3fs, make: test-conformance ENGINE=s3fs}
         - {name: Long envtest specs, make: test-long}
         - {name: A node in a virtual machine, make: test-vm}
     steps:
