@@ -56,7 +56,7 @@ linters:
           files: ["${config-path}/internal/telemetry/**", "!$test"]
           deny: [*cmd, *controllers, *cli, *install, *node, *mounter, *kube, *store, *protocol, &volume {pkg: github.com/mountpoint-operator/mountpoint-operator/internal/volume}]
         base:
-          files: ["${config-path}/api/**", "${config-path}/internal/names/**", "${config-path}/internal/problem/**", "${config-path}/internal/version/**", "!$test"]
+          files: ["${config-path}/api/**", "${config-path}/internal/names/**", "${config-path}/internal/problem/**", "${config-path}/internal/version/**", "${config-path}/internal/rawio/**", "!$test"]
           deny: [*cmd, *controllers, *cli, *install, *node, *mounter, *kube, *store, *protocol, *volume, &telemetry {pkg: github.com/mountpoint-operator/mountpoint-operator/internal/telemetry}]
     gocyclo:
       min-complexity: 20

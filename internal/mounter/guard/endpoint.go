@@ -7,10 +7,11 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/rawio"
 )
 
 // Endpoint is an S3 server on loopback, in front of a Signer.
@@ -26,7 +27,7 @@ type Endpoint struct {
 
 // Listen serves store on a free port. It calls failed when a request has not reached the store.
 func Listen(store http.RoundTripper, failed func(error)) (*Endpoint, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := rawio.ListenOnLoopback()
 	if err != nil {
 		return nil, err
 	}

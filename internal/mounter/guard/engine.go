@@ -34,7 +34,7 @@ type stream interface {
 // engineConn is a connection from the engine, which sends a request only once it has the last answer.
 type engineConn struct {
 	*Guard
-	socket *net.TCPConn
+	socket stream
 	conn   stream
 	in     *bufio.Reader
 	// store is nil until there is a request for it.
@@ -43,7 +43,7 @@ type engineConn struct {
 	completing atomic.Int64
 }
 
-func (g *Guard) serve(ctx context.Context, socket *net.TCPConn) {
+func (g *Guard) serve(ctx context.Context, socket stream) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { _ = socket.Close() })

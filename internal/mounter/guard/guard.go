@@ -29,6 +29,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/mountpoint-operator/mountpoint-operator/internal/rawio"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
@@ -101,7 +102,7 @@ func Start(config Config) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := rawio.ListenOnLoopback()
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +117,7 @@ func (g *Guard) accept(ctx context.Context) {
 	for {
 		switch conn, err := g.listener.Accept(); {
 		case err == nil:
-			go g.serve(ctx, conn.(*net.TCPConn))
+			go g.serve(ctx, conn.(stream))
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"net"
@@ -10,13 +11,14 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/rawio"
 )
 
 const dialTimeout = 4 * time.Second
 
 // Network makes connections with a volume's proxy and private CAs.
 type Network struct {
-	net.Dialer
 	Settings Settings
 	proxyFor func(*url.URL) (*url.URL, error)
 
@@ -27,7 +29,7 @@ type Network struct {
 
 // NewNetwork makes no connection yet.
 func NewNetwork(settings Settings) *Network {
-	return &Network{Dialer: net.Dialer{Timeout: dialTimeout}, Settings: settings, proxyFor: settings.Proxy.ProxyFunc()}
+	return &Network{Settings: settings, proxyFor: settings.Proxy.ProxyFunc()}
 }
 
 // Trust replaces the private CAs.
@@ -61,6 +63,15 @@ func (n *Network) currentTransport() *http.Transport {
 		n.transport = n.newTransport()
 	}
 	return n.transport
+}
+
+// DialContext implements guard.Network.
+func (*Network) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return rawio.NewConn(conn.(*net.TCPConn)), nil
 }
 
 // TLS implements guard.Network.
