@@ -2,14 +2,23 @@ package bench
 
 import (
 	"fmt"
+	"runtime"
 
 	. "github.com/onsi/ginkgo/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
 )
 
 var _ = Describe("Pod start", anyDriver, func() {
-	It("with no volume, a first mount and a shared mount", func() {
+	DescribeTable("with no volume, a first mount and a shared mount", func(node string, spinners int) {
+		for i := range spinners {
+			f.StartPod(fmt.Sprint("spinner-", i), framework.OnNode(f.Node1), framework.Shell("while :; do :; done"), func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("750m")}
+			})
+		}
 		idle := idlePods()
 		var plain, first, second []float64
 		for range samples(15) {
@@ -23,10 +32,15 @@ var _ = Describe("Pod start", anyDriver, func() {
 			second = append(second, secondsToFirstRead(two))
 			f.Delete(none, one, two)
 		}
-		base := recordMedian("Pod start, no volume", plain, "s")
-		record("Time that a first mount adds", recordMedian("Pod start, first mount", first, "s")-base, "s", "")
-		record("Time that a shared mount adds", recordMedian("Pod start, shared mount", second, "s")-base, "s", "")
-	})
+		base := recordMedian("Pod start, no volume, "+node, plain, "s")
+		record("Time that a first mount adds, "+node, recordMedian("Pod start, first mount, "+node, first, "s")-base, "s", "")
+		record("Time that a shared mount adds, "+node, recordMedian("Pod start, shared mount, "+node, second, "s")-base, "s", "")
+		GinkgoWriter.Printf("no volume: %.2f\nfirst mount: %.2f\nshared mount: %.2f\n", plain, first, second)
+	},
+		EntryDescription("on %[1]s"),
+		Entry(nil, "a quiet node", 0),
+		Entry(nil, "a busy node", runtime.NumCPU()),
+	)
 
 	It("of 20 pods with 20 new volumes at once", func() {
 		const burst = 20
