@@ -4,8 +4,13 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"syscall"
 )
+
+const copySize = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new([copySize]byte) }}
 
 // Conn is a TCP connection whose Read and Write are this package's.
 type Conn struct {
@@ -33,6 +38,13 @@ func (c Conn) Write(data []byte) (written int, err error) {
 		written += n
 	}
 	return written, c.describe("write", err)
+}
+
+// ReadFrom implements io.ReaderFrom. An HTTP client sends a request's body with it.
+func (c Conn) ReadFrom(from io.Reader) (int64, error) {
+	buffer, _ := buffers.Get().(*[copySize]byte)
+	defer buffers.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{c}, from, buffer[:])
 }
 
 // describe gives an error the form that it has in package net, by which HTTP clients decide on a retry.

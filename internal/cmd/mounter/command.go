@@ -4,6 +4,7 @@ package mounter
 import (
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -32,6 +33,9 @@ func Command() *cobra.Command {
 		defer stop()
 		nodeEnds := make(chan struct{})
 		shutdown.Watch(func() {}, sync.OnceFunc(func() { close(nodeEnds) }))
+		// The engine does at least as much with each byte as the mounter that passes it on, so it needs the
+		// other CPUs. The runtime would wake a thread on one of them for each message, to look for more work.
+		runtime.GOMAXPROCS(max(1, runtime.GOMAXPROCS(0)/2))
 		// A spare idles on every node, so it gives back what starting the program took. Not at once,
 		// when an engine and its workload may be waiting for the CPU.
 		time.AfterFunc(10*time.Second, debug.FreeOSMemory)

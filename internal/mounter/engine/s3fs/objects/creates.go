@@ -69,6 +69,13 @@ func (c *creates) lookUp(key string, ask func() error) error {
 	return err
 }
 
+// justMissing reports whether the store has said a moment ago that the key does not exist.
+func (c *creates) justMissing(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.missing[key] != nil && !c.missing[key].IsZero()
+}
+
 // written forgets what was known, or is being asked, of a key and of the directories above it.
 func (c *creates) written(key string) {
 	c.mu.Lock()

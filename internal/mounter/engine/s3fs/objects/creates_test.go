@@ -3,6 +3,8 @@ package objects
 import (
 	"io"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,4 +66,42 @@ func TestAMissingNameIsRememberedOnlyForItsCreate(t *testing.T) {
 			})
 		})
 	}
+}
+
+// slowStore takes a second over each answer, and has only the directory "old/".
+type slowStore struct{ listings atomic.Int32 }
+
+func (s *slowStore) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet {
+		s.listings.Add(1)
+	}
+	time.Sleep(time.Second)
+	if r.Method == http.MethodGet || strings.HasSuffix(r.URL.Path, "/old/") {
+		return answer(http.StatusOK, http.Header{}, emptyListing), nil
+	}
+	return answer(http.StatusNotFound, nil, ""), nil
+}
+
+func TestOnlyANewNameIsListedAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, store := NewWithT(t), &slowStore{}
+		o := New(Config{Volume: &volume.Volume{}, Store: store})
+		lookUp := func(keys ...string) (status int) {
+			for _, key := range keys {
+				response := o.lookUp(t.Context(), key)
+				status = response.StatusCode
+				g.Expect(response.Body.Close()).To(Succeed())
+			}
+			synctest.Wait()
+			return status
+		}
+		began := time.Now()
+		g.Expect(lookUp("new", "new/")).To(Equal(http.StatusNotFound))
+		g.Expect(time.Since(began)).To(Equal(2 * time.Second))
+		g.Expect(store.listings.Swap(0)).To(BeEquivalentTo(1))
+
+		g.Expect(lookUp("old/")).To(Equal(http.StatusOK), "as for an entry of a listing")
+		g.Expect(lookUp("old", "old/")).To(Equal(http.StatusOK))
+		g.Expect(store.listings.Load()).To(BeZero())
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -84,11 +85,19 @@ func (o *Objects) lookUpFile(ctx context.Context, key string) (http.Header, erro
 }
 
 func (o *Objects) lookUpDirectory(ctx context.Context, key string) (http.Header, error) {
+	filled := sync.OnceValues(func() (bool, error) { return o.hasEntries(ctx, key) })
+	if _, marked := o.marked.Get(key); !marked && o.creates.justMissing(strings.TrimSuffix(key, "/")) {
+		// This is most likely a new name, which needs the listing too. That need not wait for the first answer.
+		go func() { _, _ = filled() }()
+	}
 	header, _, err := o.fetch(ctx, http.MethodHead, key, nil)
+	if err == nil {
+		o.marked.Add(key, nil)
+	}
 	if !errors.Is(err, errAbsent) {
 		return header, err
 	}
-	if filled, err := o.hasEntries(ctx, key); filled || err != nil {
+	if filled, err := filled(); filled || err != nil {
 		return http.Header{}, err
 	}
 	if failed := o.lookUpFailed.Load(); failed != nil && time.Since(*failed) < doubtFor {

@@ -15,12 +15,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/lru"
+
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/guard"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-// maxAnswer bounds the answers that are read here: errors, results and listings of two keys.
-const maxAnswer = 64 << 10
+const (
+	// maxAnswer bounds the answers that are read here: errors, results and listings of two keys.
+	maxAnswer         = 64 << 10
+	markedDirectories = 10_000
+)
 
 // Config describes the volume as s3fs should see it.
 type Config struct {
@@ -46,6 +51,8 @@ type Objects struct {
 	lookUpFailed atomic.Pointer[time.Time]
 	creates      creates
 	outage       outage
+	// marked has directories that had an object of their own. It only saves listings, and decides nothing.
+	marked *lru.Cache
 
 	mu   sync.Mutex
 	root rootDirectory
@@ -57,7 +64,7 @@ type Objects struct {
 func New(config Config) *Objects {
 	return &Objects{
 		config: config, spoiled: strconv.FormatUint(config.Spoiled, 10), started: time.Now(), absent: map[string]time.Time{},
-		creates: creates{underWay: map[string]int{}, missing: map[string]*time.Time{}},
+		creates: creates{underWay: map[string]int{}, missing: map[string]*time.Time{}}, marked: lru.New(markedDirectories),
 	}
 }
 
