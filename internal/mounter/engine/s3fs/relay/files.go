@@ -167,7 +167,7 @@ func (r *Relay) read(q request) {
 	r.send(q, finish)
 }
 
-func (r *Relay) write(f *file, q request) reply {
+func (r *Relay) write(f *file, q request) {
 	f.synced = false
 	if q.appends() {
 		q.setOffset(f.size.Load())
@@ -175,7 +175,8 @@ func (r *Relay) write(f *file, q request) reply {
 	// A mapped file's pages can come after its close, and do not make it longer.
 	if f.failed() == 0 && !q.fromCache() {
 		if errno := r.mayChange(f, q.offset()+q.length()); errno != 0 {
-			return newReply(q.unique(), errno)
+			r.answer(newReply(q.unique(), errno))
+			return
 		}
 	}
 	if q.offset() != f.next {
@@ -188,15 +189,23 @@ func (r *Relay) write(f *file, q request) reply {
 		errno = unix.EFBIG
 	case !r.fits(f, q.length()):
 		errno = unix.ENOSPC
+	case r.streams(f, q):
+		r.writeBehind(f, q)
+		return
 	default:
 		answer := r.call(q)
 		if errno = answer.errno(); errno == 0 {
-			f.next, f.changed = q.offset()+answer.written(), true
-			f.size.Store(max(f.size.Load(), f.next))
-			return answer
+			f.wrote(q.offset() + answer.written())
+			r.answer(answer)
+			return
 		}
 	}
-	return newReply(q.unique(), r.spoil(f, errno))
+	r.answer(newReply(q.unique(), r.spoil(f, errno)))
+}
+
+func (f *file) wrote(end uint64) {
+	f.next, f.changed = end, true
+	f.size.Store(max(f.size.Load(), end))
 }
 
 // fits must be stricter than the check that s3fs makes itself. When that one fails, s3fs starts to

@@ -72,6 +72,8 @@ type Relay struct {
 	buffers sync.Pool
 	// own counts the relay's own requests.
 	own atomic.Uint64
+	// behind is held for reading while the engine lacks a write that the kernel has the answer to.
+	behind sync.RWMutex
 
 	mu sync.Mutex
 	// awaited has the requests whose replies do not go straight to the kernel.
@@ -138,9 +140,9 @@ func (r *Relay) readRequests() {
 		held := buffer
 		buffer, _ = r.buffers.Get().(*[maxMessage]byte)
 		request(held[:n]).setUID(0)
-		r.inTurn(held[:n], func(f *file, q request) reply {
+		r.takeTurn(request(held[:n]).node(), func(f *file) {
 			defer r.buffers.Put(held)
-			return r.write(f, q)
+			r.write(f, held[:n])
 		})
 	}
 }
@@ -184,7 +186,7 @@ func (r *Relay) dispatch(q request) {
 		})
 	case opLookup:
 		r.config.LookingUp(q.name())
-		r.send(q, nil)
+		r.pass(q)
 	case opLink:
 		r.config.Tell(HardLink)
 		r.answer(newReply(q.unique(), unix.EOPNOTSUPP))
@@ -194,9 +196,9 @@ func (r *Relay) dispatch(q request) {
 	case opCreate:
 		r.ifAdmitted(q, r.create)
 	case opSymlink, opMknod:
-		r.ifAdmitted(q, func(q request) { r.send(q, nil) })
+		r.ifAdmitted(q, r.pass)
 	case opRead:
-		r.read(q)
+		r.afterWrites(q, r.read)
 	case opOpen:
 		r.inTurn(slices.Clone(q), r.open)
 	case opSetattr:
@@ -206,7 +208,7 @@ func (r *Relay) dispatch(q request) {
 	case opRelease:
 		r.noteRelease(r.inTurn(slices.Clone(q), r.release))
 	default:
-		r.send(q, nil)
+		r.pass(q)
 	}
 }
 
@@ -239,7 +241,7 @@ func (r *Relay) afterReleases(q request) {
 	q, released := slices.Clone(q), r.released
 	go func() {
 		<-released
-		r.send(q, nil)
+		r.pass(q)
 	}()
 }
 

@@ -106,6 +106,14 @@ func newReply(unique uint64, errno unix.Errno) reply {
 	return r
 }
 
+// writtenReply says that a write has taken that many bytes.
+func writtenReply(unique, length uint64) reply {
+	r := append(newReply(unique, 0), make([]byte, 8)...)
+	order.PutUint32(r, uint32(len(r)))
+	order.PutUint32(r[16:], uint32(length))
+	return r
+}
+
 func (r reply) errno() unix.Errno         { return unix.Errno(-order.Uint32(r[4:])) }
 func (r reply) setErrno(errno unix.Errno) { order.PutUint32(r[4:], -uint32(errno)) }
 func (r reply) unique() uint64            { return order.Uint64(r[8:]) }
