@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
@@ -94,49 +93,6 @@ func (p *pass) adopt(ctx context.Context, mount *v1alpha1.S3Mount) (*corev1.Pod,
 		pod, err := lookUp[corev1.Pod](ctx, p.live, cached.Namespace, cached.Name)
 		if err != nil || (usable(mount, pod) && pod.UID == cached.UID) {
 			return pod, err
-		}
-	}
-	return nil, nil
-}
-
-func (p *pass) spareFits(mount *v1alpha1.S3Mount) bool {
-	if needs, err := needsOf(mount); err != nil || !needs.FitsSpare() {
-		return false
-	}
-	spare := p.takeSpare()
-	if spare != nil {
-		p.spares <- spare
-	}
-	return spare != nil
-}
-
-// takeSpare returns a spare with today's image and settings that no other mount of this pass gets, or nil.
-func (p *pass) takeSpare() *corev1.Pod {
-	for {
-		select {
-		case spare := <-p.spares:
-			if p.builder.Current(spare) {
-				return spare
-			}
-		default:
-			return nil
-		}
-	}
-}
-
-func (p *pass) claimSpare(ctx context.Context, mount *v1alpha1.S3Mount) (*corev1.Pod, error) {
-	for spare := p.takeSpare(); spare != nil; spare = p.takeSpare() {
-		claimed := spare.DeepCopy()
-		mountpod.Dedicate(claimed, mount, p.node)
-		err := p.client.Patch(ctx, claimed, client.MergeFromWithOptions(spare, client.MergeFromWithOptimisticLock{}))
-		switch {
-		case err == nil:
-			return claimed, nil
-		case apierrors.IsConflict(err) || apierrors.IsNotFound(err): // Taken or gone.
-		case isRefusal(err):
-			log.FromContext(ctx).Error(err, "Could not claim a spare; making a pod instead", "pod", spare.Name)
-		default:
-			return nil, fmt.Errorf("claiming spare %s: %w", spare.Name, err)
 		}
 	}
 	return nil, nil

@@ -2,6 +2,7 @@ package mountpod_test
 
 import (
 	"fmt"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -25,10 +26,14 @@ var _ = Describe("A mount's pod", func() {
 		mount := mountOf(newPod("app", node1, "data"))
 		pod := podOf(mount)
 		Expect(pod.UID).To(Equal(spare.UID))
-		Expect(pod.Labels).To(And(HaveKeyWithValue(names.LabelMount, mount.Name), Not(HaveKey(names.LabelSpare))))
-		Expect(pod.OwnerReferences).To(HaveExactElements(And(HaveField("Kind", "Node"), HaveField("Name", node1))))
+		Expect(pod.Labels).To(HaveKeyWithValue(names.LabelMount, mount.Name))
 		Expect(mount.Generation).To(BeEquivalentTo(1))
 		Expect(requests.take()[:3]).To(Equal([]string{"GET s3mounts", "PATCH pods", "POST s3mounts"}))
+
+		By("leaving the DaemonSet although the workload never starts")
+		Eventually(podOf).WithArguments(mount).WithTimeout(headStart + time.Minute).Should(And(
+			HaveField("Labels", Not(HaveKey(names.LabelSpare))),
+			HaveField("OwnerReferences", HaveExactElements(And(HaveField("Kind", "Node"), HaveField("Name", node1))))))
 	})
 
 	It("is a new one where the spare is taken, outdated, not Ready or does not fit", func() {

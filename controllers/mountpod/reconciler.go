@@ -103,7 +103,7 @@ func (p *pass) run(ctx context.Context) error {
 	group.SetLimit(mountsAtOnce)
 	for i, demand := range demands {
 		group.Go(func() error {
-			errs[i] = p.settle(p.sync(ctx, demand))
+			errs[i] = p.forgive(p.sync(ctx, demand))
 			return nil
 		})
 	}
@@ -111,8 +111,8 @@ func (p *pass) run(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// settle forgives an error that only says that the pass worked from an old copy.
-func (p *pass) settle(err error) error {
+// forgive drops an error that only says that the pass worked from an old copy.
+func (p *pass) forgive(err error) error {
 	if errors.Is(err, errStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
 		p.comeBackIn(time.Second)
 		return nil

@@ -2,6 +2,7 @@ package mountpod
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,7 +60,7 @@ func (p *pass) sync(ctx context.Context, d *demand) error {
 			return err
 		}
 	}
-	return p.sweep(ctx, mount, v.wait > 0)
+	return errors.Join(p.forgive(p.settleSpares(ctx, mount)), p.sweep(ctx, mount, v.wait > 0))
 }
 
 // confirmDepartures checks that the workloads which the cache lacks are really gone. A new leader's

@@ -90,7 +90,7 @@ func lookUp[T any, P interface {
 
 func isSpare(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return pod.Labels[names.LabelSpare] == "true" && owner != nil && owner.Name == names.Spare
+	return mountpod.IsSpare(pod) && owner != nil && owner.Name == names.Spare
 }
 
 // started reports whether the pod's sandbox is up, which the kubelet sees to only after it has

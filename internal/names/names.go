@@ -17,7 +17,7 @@ const Prefix = "mountpoint-operator.io/"
 const (
 	LabelName      = "app.kubernetes.io/name"
 	LabelComponent = "app.kubernetes.io/component"
-	// LabelSpare is "true" on an idle mount pod of the spare DaemonSet, whose selector has it.
+	// LabelSpare is "true" on a pod of the spare DaemonSet, whose selector has it.
 	LabelSpare = Prefix + "spare"
 	// LabelMount holds the name of the S3Mount that a mount pod serves.
 	LabelMount = Prefix + "mount"

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -63,13 +64,18 @@ func idlePods() int {
 // readerPod returns a pod for node1 that reads one file and prints the time. Like most pods it has
 // a service account token, so the kubelet waits for a volume even if there is no S3 volume.
 func readerPod(volume *framework.Volume) *corev1.Pod {
-	options := []framework.PodOption{framework.OnNode(f.Node1), framework.Workload("first-read", "-file=/etc/hostname")}
+	options := []framework.PodOption{framework.OnNode(f.Node1), framework.Workload("first-read", "-file=/etc/hostname"), requestCPU}
 	if volume != nil {
 		options = append(options, framework.Mount(volume), framework.Workload("first-read"))
 	}
 	pod := f.BuildPod("reader-"+rand.String(8), options...)
 	pod.Spec.AutomountServiceAccountToken = new(true)
 	return pod
+}
+
+// requestCPU gives each pod the same share of a busy node. Twenty such pods fit on two cores.
+func requestCPU(pod *corev1.Pod) {
+	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m")}
 }
 
 // secondsToFirstRead creates pods from readerPod, and returns the time until the last has read.

@@ -6,7 +6,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/test/framework"
@@ -15,9 +14,7 @@ import (
 var _ = Describe("Pod start", anyDriver, func() {
 	DescribeTable("with no volume, a first mount and a shared mount", func(node string, spinners int) {
 		for i := range spinners {
-			f.StartPod(fmt.Sprint("spinner-", i), framework.OnNode(f.Node1), framework.Shell("while :; do :; done"), func(pod *corev1.Pod) {
-				pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("750m")}
-			})
+			f.StartPod(fmt.Sprint("spinner-", i), framework.OnNode(f.Node1), framework.Shell("while :; do :; done"), requestCPU)
 		}
 		idle := idlePods()
 		var plain, first, second []float64

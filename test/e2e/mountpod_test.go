@@ -28,15 +28,16 @@ func podsMatching(options ...client.ListOption) ([]corev1.Pod, error) {
 	return pods.Items, err
 }
 
-func sparePods() ([]corev1.Pod, error) {
-	return podsMatching(client.MatchingLabels(mountpod.SpareSelector()))
+func sparePods(options ...client.ListOption) ([]corev1.Pod, error) {
+	pods, err := podsMatching(append(options, client.MatchingLabels(mountpod.SpareSelector()))...)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !mountpod.IsSpare(&pod) }), err
 }
 
 func spareOn(node *framework.Node) *corev1.Pod {
 	GinkgoHelper()
 	var found []corev1.Pod
 	Eventually(func() (_ []corev1.Pod, err error) {
-		found, err = podsMatching(client.MatchingLabels(mountpod.SpareSelector()), client.MatchingFields{"spec.nodeName": node.Name})
+		found, err = sparePods(client.MatchingFields{"spec.nodeName": node.Name})
 		return found, err
 	}).Should(HaveExactElements(Satisfy(func(pod corev1.Pod) bool { return mountpod.Ready(&pod) })))
 	return &found[0]
@@ -63,7 +64,7 @@ var _ = Describe("A full node", func() {
 		last := f.StartPod("last", framework.Mount(first), framework.OnNode(f.Node1))
 		f.Sh(last, "ls /data")
 		Expect(f.MountPodOf(last).UID).To(Equal(spare.UID))
-		Expect(sparePods()).To(ContainElement(HaveField("Spec.NodeName", "")), "the node should have no room for the next spare")
+		Eventually(sparePods).Should(ContainElement(HaveField("Spec.NodeName", "")), "the node should have no room for the next spare")
 
 		By("giving the last slot to a pod with a second new volume")
 		Expect(f.Client.Delete(ctx, last)).To(Succeed())

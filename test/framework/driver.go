@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/kube/mountpod"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
 )
 
@@ -23,7 +24,7 @@ func (f *Framework) ComponentPods(component names.Component) ([]corev1.Pod, erro
 // MountPods returns the mount pods that are not spares.
 func (f *Framework) MountPods() ([]corev1.Pod, error) {
 	pods, err := f.ComponentPods(names.ComponentMounter)
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[names.LabelSpare] == "true" }), err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return mountpod.IsSpare(&pod) }), err
 }
 
 // Mounts returns the S3Mounts.
@@ -51,10 +52,11 @@ func (f *Framework) MountOf(workload *corev1.Pod) *v1alpha1.S3Mount {
 func (f *Framework) MountPodOf(workload *corev1.Pod) *corev1.Pod {
 	GinkgoHelper()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: f.Cluster().Spec.MountPods.Namespace}}
-	Eventually(func() error {
+	Eventually(func() (map[string]string, error) {
 		pod.Name = f.MountOf(workload).Spec.MountPod.Name
-		return f.Refresh(pod)
-	}).Should(Succeed())
+		err := f.Refresh(pod)
+		return pod.Labels, err
+	}).ShouldNot(HaveKey(names.LabelSpare), "a taken spare should leave its DaemonSet")
 	return pod
 }
 

@@ -138,7 +138,7 @@ func (r *Overview) addNodes(s *Snapshot) {
 		}
 	}
 	for _, pod := range s.MountPods {
-		if pod.Labels[names.LabelSpare] == "true" && mountpod.Ready(&pod) {
+		if mountpod.IsSpare(&pod) && mountpod.Ready(&pod) {
 			spares[pod.Spec.NodeName] = true
 		}
 	}

@@ -97,7 +97,8 @@ func (b Builder) Pod(mount *v1alpha1.S3Mount, node *corev1.Node, needs Needs) *c
 	template := b.template(needs)
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Name, pod.Namespace = PodName(mount), b.Cluster.MountPods.Namespace
-	Dedicate(pod, mount, node)
+	Dedicate(pod, mount)
+	Settle(pod, node)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
 	// Admission fills in the priority and the preemption policy, and refuses values that differ from the class's.
 	pod.Spec.PriorityClassName = cmp.Or(b.Cluster.MountPods.PriorityClassName, names.PriorityClassMount)
@@ -135,14 +136,22 @@ func (b Builder) SpareTemplate(plugin *corev1.PodSpec) corev1.PodTemplateSpec {
 	return template
 }
 
-// Dedicate makes a pod the mount's. The Node becomes its owner, so that a drain needs no --force
-// and a spare's DaemonSet lets go of it.
-func Dedicate(pod *corev1.Pod, mount *v1alpha1.S3Mount, node *corev1.Node) {
-	delete(pod.Labels, names.LabelSpare)
+// IsSpare reports whether a pod of the mount pods' namespace waits for a mount.
+func IsSpare(pod *corev1.Pod) bool {
+	return pod.Labels[names.LabelSpare] == "true" && pod.Labels[names.LabelMount] == ""
+}
+
+// Dedicate makes a pod the mount's.
+func Dedicate(pod *corev1.Pod, mount *v1alpha1.S3Mount) {
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, names.LabelMount, mount.Name)
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, AnnotationNode, node.Name)
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, AnnotationNode, mount.Spec.NodeName)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, AnnotationVolume, mount.Spec.Source.VolumeName)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, AnnotationHandle, mount.Spec.Source.VolumeHandle)
+}
+
+// Settle makes the Node a pod's owner, so that a drain needs no --force and a spare's DaemonSet lets go of it.
+func Settle(pod *corev1.Pod, node *corev1.Node) {
+	delete(pod.Labels, names.LabelSpare)
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID, Controller: new(true)}}
 }
 
