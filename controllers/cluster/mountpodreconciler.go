@@ -155,7 +155,7 @@ func (p *pass) spares() *appsv1.DaemonSet {
 			Selector:             &metav1.LabelSelector{MatchLabels: mountpod.SpareSelector()},
 			Template:             builder.SpareTemplate(&nodeObject(p.Config, spec).Spec.Template.Spec),
 			RevisionHistoryLimit: new(int32(2)),
-			// All at once: spares serve nobody, and one that is pending must not stall the rest.
+			// All at once: one that is pending must not stall the rest. One that was taken a moment ago ends as if evicted.
 			UpdateStrategy: appsv1.DaemonSetUpdateStrategy{
 				Type:          appsv1.RollingUpdateDaemonSetStrategyType,
 				RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: new(intstr.FromString("100%"))},

@@ -31,7 +31,7 @@ var _ = Describe("A mount's pod", func() {
 		Expect(requests.take()[:3]).To(Equal([]string{"GET s3mounts", "PATCH pods", "POST s3mounts"}))
 
 		By("leaving the DaemonSet although the workload never starts")
-		Eventually(podOf).WithArguments(mount).WithTimeout(headStart + time.Minute).Should(And(
+		Eventually(podOf).WithArguments(mount).WithTimeout(time.Minute).Should(And(
 			HaveField("Labels", Not(HaveKey(names.LabelSpare))),
 			HaveField("OwnerReferences", HaveExactElements(And(HaveField("Kind", "Node"), HaveField("Name", node1))))))
 	})

@@ -50,5 +50,5 @@ func (r *Relay) afterWrites(q request, pass func(request)) {
 	}(slices.Clone(q))
 }
 
-// pass sends a request whose reply goes straight to the kernel.
+// pass sends a request that can show or move a file, and whose reply goes straight to the kernel.
 func (r *Relay) pass(q request) { r.afterWrites(q, func(q request) { r.send(q, nil) }) }

@@ -62,6 +62,13 @@ func TestNothingOvertakesAWriteThatWasAnswered(t *testing.T) {
 	}
 }
 
+func TestTheHealthProbeWaitsForNoWrite(t *testing.T) {
+	const opStatfs opcode = 17
+	e, _ := withWriteBehind(t)
+	e.send(e.kernel, newRequest(opStatfs, 2, 1))
+	e.Expect(request(e.receive(e.engine)).opcode()).To(Equal(opStatfs))
+}
+
 func TestAWriteThatFailsAfterItsAnswerFailsTheClose(t *testing.T) {
 	for errno, answer := range map[unix.Errno]reply{unix.ENOSPC: newReply(1, unix.ENOSPC), unix.EIO: writtenReply(1, leastBehind/2)} {
 		e, _ := withWriteBehind(t)

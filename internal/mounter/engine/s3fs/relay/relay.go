@@ -196,7 +196,7 @@ func (r *Relay) dispatch(q request) {
 	case opCreate:
 		r.ifAdmitted(q, r.create)
 	case opSymlink, opMknod:
-		r.ifAdmitted(q, r.pass)
+		r.ifAdmitted(q, func(q request) { r.send(q, nil) })
 	case opRead:
 		r.afterWrites(q, r.read)
 	case opOpen:
@@ -207,8 +207,10 @@ func (r *Relay) dispatch(q request) {
 		r.inTurn(slices.Clone(q), r.flush)
 	case opRelease:
 		r.noteRelease(r.inTurn(slices.Clone(q), r.release))
-	default:
+	case opGetattr:
 		r.pass(q)
+	default:
+		r.send(q, nil)
 	}
 }
 
