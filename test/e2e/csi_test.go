@@ -29,12 +29,14 @@ func csiAddress() string {
 	return "unix://" + link
 }
 
-func nodeClient() csi.NodeClient {
+func nodeClient() csi.NodeClient { return csi.NewNodeClient(connectTo(csiAddress())) }
+
+func connectTo(address string) *grpc.ClientConn {
 	GinkgoHelper()
-	conn, err := grpc.NewClient(csiAddress(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(conn.Close)
-	return csi.NewNodeClient(conn)
+	return conn
 }
 
 // publishRequestOf is the request that the kubelet sends for a pod's static volume.
@@ -87,11 +89,13 @@ var _ = Describe("The CSI node service", Ordered, func() {
 	// not apply. It skips for itself those of staging and expansion on the node.
 	Describe("csi-sanity", func() {
 		config := sanity.NewTestConfig()
-		var standIn string
+		// The suite gets connections and no addresses. When it connects by itself, it can miss that it has, and time out.
+		suite := sanity.GinkgoTest(&config)
+		var standIn *grpc.ClientConn
 		BeforeAll(func() {
 			dir := GinkgoT().TempDir()
-			config.Address, config.TargetPath, config.StagingPath = csiAddress(), dir+"/target", dir+"/staging"
-			standIn = "unix://" + dir + "/controller"
+			config.TargetPath, config.StagingPath = dir+"/target", dir+"/staging"
+			suite.Conn, standIn = connectTo(csiAddress()), connectTo("unix://"+dir+"/controller")
 			listener, err := net.Listen("unix", dir+"/controller")
 			Expect(err).NotTo(HaveOccurred())
 			server := grpc.NewServer()
@@ -102,14 +106,13 @@ var _ = Describe("The CSI node service", Ordered, func() {
 		BeforeEach(func() {
 			switch text := CurrentSpecReport().FullText(); {
 			case strings.Contains(text, "Identity Service"):
-				config.ControllerAddress = config.Address // These specs call the controller's address.
+				suite.ControllerConn = suite.Conn // These specs call the controller's connection.
 			case strings.Contains(text, "Node Service") && !strings.HasSuffix(text, "should remove target path") && !strings.HasSuffix(text, "on the specified path"):
-				config.ControllerAddress = standIn
+				suite.ControllerConn = standIn
 			default:
 				Skip("it needs the Controller service")
 			}
 		})
-		sanity.GinkgoTest(&config)
 	})
 
 	It("takes a repeated publish and unpublish, and unpublishes a target that is missing or dead", func(ctx context.Context) {
