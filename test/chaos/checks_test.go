@@ -88,7 +88,7 @@ func (r *run) expectPromisedEdits() {
 		}
 		writers = append(writers, ledger.Writer{
 			Pod: w.pod.Name, Bucket: w.store.bucket, Prefix: w.store.prefix, Edits: edits,
-			Losses: r.lossesAt(w.place), Interrupted: interrupted,
+			Losses: r.lossesAt(w.place), Interrupted: interrupted, Crossed: r.crossed,
 		})
 	}
 	verdict := ledger.Verify(writers, stored)
@@ -153,6 +153,11 @@ type report struct {
 func (r *run) noteLosses() {
 	for _, mount := range mounts() {
 		for _, loss := range mount.Status.Losses {
+			if strings.Contains(loss.Message, "renamed just as its upload ended") {
+				for _, file := range loss.Files {
+					r.crossed[file] = true
+				}
+			}
 			if entry := (report{placeOf(&mount), loss.Time.UTC(), loss.Message}); !r.reported[entry] {
 				r.reported[entry] = true
 				GinkgoWriter.Printf("%s reported on %s: %s %v\n", entry.time.Format(time.TimeOnly), entry.place.node, loss.Message, loss.Files)

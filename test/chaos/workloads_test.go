@@ -60,6 +60,8 @@ type run struct {
 	// destroyed are the mount pods whose disks the run has destroyed, and reported what statuses have said of losses.
 	destroyed []target
 	reported  map[report]bool
+	// crossed has the files whose upload was reported to have ended during their rename.
+	crossed map[string]bool
 	// shortLived are a claim and its pod, whose files are reclaimed during the run.
 	shortLived []client.Object
 	serial     int
@@ -68,7 +70,7 @@ type run struct {
 
 // startRun puts a proxy before S3, and starts workloads on two static and two provisioned volumes.
 func startRun(random *rand.Rand) *run {
-	r := &run{random: random, proxy: f.StartProxy(), classBucket: f.S3.NewBucket(), done: map[string]int{}, reported: map[report]bool{}}
+	r := &run{random: random, proxy: f.StartProxy(), classBucket: f.S3.NewBucket(), done: map[string]int{}, reported: map[report]bool{}, crossed: map[string]bool{}}
 	f.UpdateCluster(func(spec *v1alpha1.MountpointClusterSpec) {
 		spec.S3.Endpoint = r.proxy.URL
 		spec.StorageClasses = []v1alpha1.StorageClassSpec{{Name: className, Bucket: r.classBucket}}

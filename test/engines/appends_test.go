@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,6 +60,34 @@ var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1al
 		Entry("as the listing has just expired", "echo -n 2 >> log"),
 		Entry("as it expired while the file was open", "{ echo -n 2; sleep 2; } >> log"),
 	)
+
+	It("whose upload ends during the file's rename is reported", func() {
+		p := newPod(engine)
+		store.Put(p.bucket, "log", []byte("1"))
+		store.Put(p.bucket, "quiet", []byte("1"))
+		proxy := behindProxy(p)
+		p.mount()
+		p.sh("mv quiet quiet.1")
+		// Uploads wait for the rename's copy, and the copy's answer waits for an upload to be over.
+		copying := make(chan struct{})
+		copied := sync.OnceFunc(func() { close(copying) })
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Header.Get("X-Amz-Copy-Source") != "" {
+				copied()
+				defer GinkgoRecover()
+				Eventually(p.ask).Should(HaveField("Pending", 0))
+			} else if r.Method == http.MethodPut || r.Method == http.MethodPost {
+				<-copying
+			}
+			next.ServeHTTP(w, r)
+		})
+		DeferCleanup(copied)
+		p.sh("echo -n 2 >> log")
+		Eventually(p.ask).Should(HaveField("Pending", 1))
+		p.sh("mv log log.1")
+		Eventually(p.notices).Should(notice(protocol.UploadFailed, "renamed just as its upload ended"))
+		Expect(p.notices()).To(HaveEach(HaveField("File", "log")))
+	})
 
 	It("that keeps a directory busy does not hide other clients' files", func() {
 		p := newPod(engine)

@@ -18,6 +18,8 @@ type Writer struct {
 	Losses []Loss
 	// Interrupted has the files whose delete overlapped their upload.
 	Interrupted map[string]bool
+	// Crossed has the files whose upload ended during their rename, as the driver has reported.
+	Crossed map[string]bool
 }
 
 // Loss is a mount pod whose disk was destroyed.
@@ -85,7 +87,7 @@ func (a audit) checkFile(write, last data.Edit) {
 	content, found := a.get(name)
 	if last.Verb == data.Rename {
 		// A rename is a copy and a delete, so the old name may be there as well.
-		if renamed, there := a.get(last.To); there || last.Done() {
+		if renamed, there := a.get(last.To); there || last.Done() && !a.Crossed[name] {
 			name, content, found = last.To, renamed, there
 		}
 	}

@@ -110,6 +110,16 @@ var _ = Describe("the checker", func() {
 		Entry("not by a later one", Loss{"m", at(12), at(15)}, HaveField("Problems", HaveLen(1))),
 	)
 
+	It("lets a renamed file have only its old name if the driver has reported that, but not be missing", func() {
+		problems := func(crossed bool, store Store) []string {
+			return Verify([]Writer{{Edits: []data.Edit{write, rename}, Crossed: map[string]bool{"a": crossed}}}, store).Problems
+		}
+		oldName := func(_, key string) ([]byte, bool) { return bytes, key == "a" }
+		Expect(problems(true, oldName)).To(BeEmpty())
+		Expect(problems(false, oldName)).To(HaveLen(1))
+		Expect(problems(true, func(string, string) ([]byte, bool) { return nil, false })).To(HaveLen(1))
+	})
+
 	It("excuses a deleted file that is there by no loss, but by an upload that the delete interrupted", func() {
 		Expect(verify(objects{"a": whole}, []Loss{{"m", at(0), at(15)}}, write, remove).Problems).To(HaveLen(1))
 		writer := Writer{Edits: []data.Edit{write, remove}, Interrupted: map[string]bool{"a": true}}

@@ -11,6 +11,8 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
 
+const renamedInCache = "vfs cache: renamed in cache to "
+
 type logLine struct {
 	Time    string `json:"time"`
 	Level   string `json:"level"`
@@ -20,7 +22,11 @@ type logLine struct {
 
 // follow acts on what rclone says that it does.
 func (r *rclone) follow(line logLine, ofNode bool) {
-	switch newName, renamed := strings.CutPrefix(line.Message, "vfs cache: renamed in cache to "); {
+	if r.renames.crossed(line, ofNode) {
+		r.Tell(protocol.UploadFailed, line.Object, "a file was renamed just as its upload ended, so its new name may be missing "+
+			"from the store or have its earlier content; check the object and write the file again, and use engine: s3fs for programs that rename")
+	}
+	switch newName, renamed := strings.CutPrefix(line.Message, renamedInCache); {
 	case ofNode && readsListing(line.Message):
 		r.listings.used(line.Object)
 	case strings.HasPrefix(line.Message, "vfs cache: queuing for upload"):

@@ -29,6 +29,7 @@ type rclone struct {
 	*engine.Engine
 	control  *control
 	listings *listings
+	renames  renames
 	meter    transferMeter
 }
 
