@@ -68,7 +68,7 @@ var _ = describeEngines("An append", []v1alpha1.Engine{rclone}, func(engine v1al
 		proxy := behindProxy(p)
 		p.mount()
 		p.sh("mv quiet quiet.1")
-		// Uploads wait for the rename's copy, and the copy's answer waits for an upload to be over.
+		// Uploads wait for the rename's copy, and the copy waits until they are over.
 		copying := make(chan struct{})
 		copied := sync.OnceFunc(func() { close(copying) })
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
