@@ -182,21 +182,35 @@ var _ = Describe("A clone", func() {
 		expectReclaimed(held)
 	})
 
+	It("says how far it has come when it fails, however soon after its last event", func() {
+		claim := newClaim(className, cloneOf(source.Name))
+		p.pace.watch = 500 * time.Millisecond
+		var copies atomic.Int32
+		refuseRequests(http.StatusForbidden, "AccessDenied", func(r *http.Request) bool {
+			defer GinkgoRecover()
+			if !isCopy(r) {
+				return false
+			}
+			Eventually(events.on, "30s").WithArguments(claim).Should(ContainElement(ContainSubstring("Copying")))
+			return copies.Add(1) > 1
+		})
+		Expect(p.tryClaim(claim)).NotTo(Succeed())
+		Expect(events.on(claim)).To(ContainElement(HaveSuffix("1 of 2 objects, 1 B of 3 B")))
+	})
+
 	It("gives up its worker after a turn, and outlasts a store that goes away", func(ctx context.Context) {
 		claim := newClaim(className, cloneOf(source.Name))
-		p.pace.turn, p.pace.watch = time.Nanosecond, time.Millisecond
+		p.pace.turn = time.Nanosecond
 		write(at(source), params{"third": "3"})
-		proxy.Slow(50 * time.Millisecond)
 		Expect(p.reconcileClaim(ctx, keyOf(claim))).To(HaveField("RequeueAfter", time.Millisecond))
 		Expect(events.on(claim)).NotTo(ContainElement(HavePrefix("Warning")))
-		done := len(filesAt(server, at(claim)))
-		Expect(done).To(BeElementOf(1, 2))
+		Expect(filesAt(server, at(claim))).To(HaveLen(1))
 		proxy.Cut()
 		Expect(p.tryClaim(claim)).To(MatchError(ContainSubstring("unreachable")))
 		p.pace = testPace
 		copies := refuseCopiesAfter(100)
 		expectCopied(claim, filesAt(server, at(source)))
-		Expect(copies.Load()).To(BeEquivalentTo(3 - done))
+		Expect(copies.Load()).To(BeEquivalentTo(2))
 	})
 
 	It("waits for an archived object, and names it", func() {

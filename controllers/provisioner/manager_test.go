@@ -116,20 +116,22 @@ var _ = Describe("The running provisioner", func() {
 	})
 
 	It("tries a refused claim again, at growing intervals", func() {
+		const refusals = 4
 		attempts := make(chan time.Time, 100)
 		refuseRequests(http.StatusForbidden, "AccessDenied", func(r *http.Request) bool {
 			if isWrite(r) {
 				attempts <- time.Now()
 			}
-			return isWrite(r) && len(attempts) < 3
+			return isWrite(r) && len(attempts) <= refusals
 		})
 		startManager()
 		source := newClass(params{"bucket": bucket})
-		// Once one claim has been answered the watches are running, and no start-up event brings an extra attempt.
+		// Once one claim has been answered the watches are running, and only the sweep and the class can still bring an attempt early.
 		Eventually(events.on, patience).WithArguments(newClaim("absent")).ShouldNot(BeEmpty())
 		eventuallyBound(newClaim(source.Name))
-		first, _, third := <-attempts, <-attempts, <-attempts
-		Expect(third.Sub(first)).To(BeNumerically(">=", firstRetry+2*firstRetry))
+		first, _, _, _, last := <-attempts, <-attempts, <-attempts, <-attempts, <-attempts
+		// Equal pauses would add up to four times the first.
+		Expect(last.Sub(first)).To(BeNumerically(">=", 5*firstRetry))
 	})
 
 	It("reclaims 25,000 objects in constant memory while other claims bind", Label("long"), func() {

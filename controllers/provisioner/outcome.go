@@ -62,6 +62,9 @@ func isPause(err error) bool {
 	return ok
 }
 
+// afterConflict ends a pass whose object somebody else has changed meanwhile. That is no failure.
+var afterConflict = reconcile.Result{RequeueAfter: 100 * time.Millisecond}
+
 // resultOf leaves all but refusals and pauses to the queue's back-off.
 func resultOf(err error) (reconcile.Result, error) {
 	if isRefusal(err) {

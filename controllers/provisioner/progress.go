@@ -21,7 +21,7 @@ type reported struct {
 }
 
 // showProgress sets a copy's metrics, and sends an event when one is due. An object gets only so many
-// events, so the pause between them grows with the copy's age.
+// events, so the pause between them grows with the copy's age. A copy that ends or fails does not wait for that.
 func (p *provisioner) showProgress(job copyJob, from *origin, started time.Time, tally store.Tally) {
 	set := func(state string, usage store.Usage) {
 		labels := []string{job.target.Name, job.kind, job.owner.GetNamespace(), job.owner.GetName(), state}
@@ -41,7 +41,7 @@ func (p *provisioner) showProgress(job copyJob, from *origin, started time.Time,
 	failed := p.events.hasSent(job.owner, job.failureReason())
 	advanced := tally.Done.Objects > last.done.Objects || tally.Done.Bytes > last.done.Bytes
 	whole := tally.Total != nil && *tally.Total == tally.Done
-	due := failed || whole || time.Since(last.at) >= min(last.at.Sub(started), reminderPeriod)
+	due := failed || whole || tally.Failed || time.Since(last.at) >= min(last.at.Sub(started), reminderPeriod)
 	if known && (!advanced || !due) {
 		return
 	}

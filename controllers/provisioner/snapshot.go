@@ -53,7 +53,7 @@ func (p *provisioner) reconcileContent(ctx context.Context, key claimKey) (recon
 		err = p.takeSnapshot(ctx, content, record, cluster)
 	}
 	if apierrors.IsConflict(err) {
-		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+		return afterConflict, nil
 	}
 	if err != nil && !isPause(err) && ctx.Err() == nil {
 		p.reportSnapshot(ctx, content, err)

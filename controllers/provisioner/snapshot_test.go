@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/store"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -98,8 +99,13 @@ func importAs(namespace, handle string) (*snapshot, *content) {
 	return s, c
 }
 
-func (p *provisioner) tryContent(c *content) error {
-	_, err := p.reconcileContent(context.Background(), contentKey(c))
+// tryContent makes one pass that the snapshot controller's own writes do not cut short.
+func (p *provisioner) tryContent(c *content) (err error) {
+	GinkgoHelper()
+	Eventually(func() (result reconcile.Result) {
+		result, err = p.reconcileContent(context.Background(), contentKey(c))
+		return result
+	}, patience).ShouldNot(Equal(afterConflict))
 	return err
 }
 

@@ -135,7 +135,7 @@ func (u *usageCounter) Reconcile(ctx context.Context, request reconcile.Request)
 	u.export(t, s)
 	err = u.publish(ctx, t, s)
 	if apierrors.IsConflict(err) {
-		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+		return afterConflict, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err

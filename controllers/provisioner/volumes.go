@@ -33,7 +33,7 @@ func (p *provisioner) reconcileVolume(ctx context.Context, request reconcile.Req
 	}
 	result, err := p.tend(ctx, pv, cluster)
 	if apierrors.IsConflict(err) {
-		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
+		return afterConflict, nil
 	}
 	return result, client.IgnoreNotFound(err)
 }

@@ -44,6 +44,8 @@ type Tally struct {
 	Done Usage
 	// Total is nil until the source has been counted.
 	Total *Usage
+	// Failed is true for the last tally of a run that ends neither whole nor with a pause.
+	Failed bool
 }
 
 // TreeCopy copies every object under a prefix to a prefix to which nobody else writes.
@@ -68,6 +70,7 @@ type TreeCopy struct {
 // treeRun is one call of Run.
 type treeRun struct {
 	TreeCopy
+	started  time.Time
 	requests *semaphore.Weighted
 	// gate ends when no further request is to start. Those under way are never cut off, since
 	// the store would carry them out all the same, at a time that nobody knows.
@@ -87,7 +90,7 @@ type treeRun struct {
 // Run copies from a position to the end, or until it pauses. It returns the position that it has reached.
 // Unless ctx has ended, none of its requests is under way by then.
 func (t TreeCopy) Run(ctx context.Context, from Position) (Position, error) {
-	r := &treeRun{TreeCopy: t, requests: newLimit(t.parallel()), position: from, resumed: from.Resumed}
+	r := &treeRun{TreeCopy: t, started: time.Now(), requests: newLimit(t.parallel()), position: from, resumed: from.Resumed}
 	r.position.Uploads = maps.Clone(from.Uploads)
 	r.gate, r.close = context.WithCancelCause(ctx)
 	r.looking.Store(from.Resumed)
@@ -99,12 +102,13 @@ func (t TreeCopy) Run(ctx context.Context, from Position) (Position, error) {
 	}
 	r.close(nil)
 	helpers.Wait()
-	_ = r.Watch(r.tally()) // There is nothing left to end.
+	last := r.tally()
+	last.Failed = err != nil && !errors.Is(err, ErrPaused)
+	_ = r.Watch(last) // There is nothing left to end.
 	return r.position, err
 }
 
 func (r *treeRun) watch() {
-	started := time.Now()
 	ticks := time.NewTicker(r.Interval)
 	defer ticks.Stop()
 	for {
@@ -115,9 +119,14 @@ func (r *treeRun) watch() {
 		}
 		if err := r.Watch(r.tally()); err != nil {
 			r.close(err)
-		} else if r.Turn > 0 && time.Since(started) > r.Turn && r.moved.Load() {
-			r.close(ErrPaused)
 		}
+		r.pauseIfDue()
+	}
+}
+
+func (r *treeRun) pauseIfDue() {
+	if r.Turn > 0 && time.Since(r.started) > r.Turn && r.moved.Load() {
+		r.close(ErrPaused)
 	}
 }
 
@@ -238,6 +247,7 @@ func (r *treeRun) copyPage(ctx context.Context, entries []entry) error {
 			break
 		}
 		group.Go(func() error {
+			r.pauseIfDue() // A slow Watch must not lengthen the turn.
 			if err := r.copyEntry(ctx, e); err != nil && !errors.Is(err, context.Cause(r.gate)) {
 				failures[i] = fmt.Errorf("the object %.200q cannot be copied: %w", strings.TrimPrefix(e.key, r.Source), err)
 				r.close(failures[i])

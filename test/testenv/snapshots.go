@@ -23,7 +23,8 @@ func InstallSnapshotCRDs(config *rest.Config) {
 // StartSnapshotController runs Kubernetes' snapshot controller, which needs its CRDs.
 func StartSnapshotController(kubeconfig string) {
 	GinkgoHelper()
-	cmd := exec.Command(Program("snapshot-controller"), "--kubeconfig="+kubeconfig,
+	// It does not watch claims. After seeing a stale one, it would wait 15 minutes for its next resync.
+	cmd := exec.Command(Program("snapshot-controller"), "--kubeconfig="+kubeconfig, "--resync-period=1s",
 		"--kube-api-qps=200", "--kube-api-burst=200", "--retry-interval-start=50ms", "--retry-interval-max=1s")
 	cmd.Stdout, cmd.Stderr, cmd.Env = GinkgoWriter, GinkgoWriter, []string{}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
