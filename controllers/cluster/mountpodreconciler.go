@@ -174,7 +174,7 @@ func (p *pass) warnOfBlockedUpgrades(ctx context.Context) error {
 	}
 	var blocked []string
 	for i := range mounts.Items {
-		if mount := &mounts.Items[i]; mount.Status.LiveUpgradeBlocker != "" && !mount.Idle() {
+		if mount := &mounts.Items[i]; mount.Status.LiveUpgradeBlocker != "" {
 			blocked = append(blocked, fmt.Sprintf("%s of volume %s (%s)", mount.Name, mount.Spec.Source.VolumeName, mount.Status.LiveUpgradeBlocker))
 		}
 	}

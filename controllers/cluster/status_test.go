@@ -195,3 +195,12 @@ var _ = It("Node protection's message tells the taints that are there from those
 	decision = nodeprotection.Decision{Untaint: []nodeprotection.Relief{{Node: "b"}}}
 	Expect(describeTaints(nodes, decision)).To(Equal("The taint keeps new pods off b. The controller has yet to take it off b."))
 })
+
+var _ = DescribeTable("The operator's cache", func(workloads []v1alpha1.Workload, blocker string) {
+	mount := &v1alpha1.S3Mount{Spec: v1alpha1.S3MountSpec{Workloads: workloads}, Status: v1alpha1.S3MountStatus{LiveUpgradeBlocker: "the kernel is too old"}}
+	once, err := trim(mount)
+	Expect(once, err).To(HaveField("Status.LiveUpgradeBlocker", blocker))
+	Expect(trim(once)).To(Equal(once))
+},
+	Entry("knows why a mount cannot be upgraded live", []v1alpha1.Workload{{UID: "pod"}}, "the kernel is too old"),
+	Entry("but not of one that stays only to report a loss", nil, ""))

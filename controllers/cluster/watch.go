@@ -128,7 +128,11 @@ func trim(item any) (any, error) {
 	case *v1alpha1.S3Mount:
 		mount := &v1alpha1.S3Mount{ObjectMeta: identity(object.ObjectMeta)}
 		mount.Spec.Source.VolumeName = object.Spec.Source.VolumeName
-		mount.Status.LiveUpgradeBlocker = object.Status.LiveUpgradeBlocker
+		if object.Status.LiveUpgradeBlocker != "" && !object.Idle() { // An idle one has nothing to upgrade.
+			mount.Status.LiveUpgradeBlocker = object.Status.LiveUpgradeBlocker
+			// An informer may trim an object twice, so this one must not look idle afterwards.
+			mount.Spec.Workloads = make([]v1alpha1.Workload, 1)
+		}
 		return mount, nil
 	}
 	return item, nil
