@@ -26,7 +26,7 @@ var _ = Describe("A kept mount", func() {
 		err := k8s.Refresh(fresh)
 		return fresh.Spec.Keep, err
 	}
-	keepFor := func(name, period string) {
+	useOnce := func(name, period string) {
 		GinkgoHelper()
 		pv = newVolume(name, attribute("keepMounted", period))
 		workload := newPod(name, node1, name)
@@ -34,16 +34,33 @@ var _ = Describe("A kept mount", func() {
 		Expect(mount.Spec.Keep).To(Equal(&v1alpha1.KeepSpec{}))
 		k8s.EditStatus(mount, func() { mount.Status.Phase, mount.Status.Published = v1alpha1.MountKept, nil })
 		k8s.Remove(workload)
+	}
+	keepFor := func(name, period string) {
+		GinkgoHelper()
+		useOnce(name, period)
 		Eventually(keepOf).WithArguments(mount).Should(And(Not(BeNil()), HaveField("Until", Not(BeNil()))))
 	}
 	editNode := func(change func(*corev1.Node)) {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node1}}
 		k8s.Edit(node, func() { change(node) })
 	}
+	setSlots := func(pods string) {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node1}}
+		k8s.EditStatus(node, func() {
+			node.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods), corev1.ResourceCPU: resource.MustParse("1")}
+		})
+	}
 	unschedulable := func(pod *corev1.Pod) {
 		k8s.SetStatus(pod, corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "0/2 nodes are available: 1 Too many pods.",
 		}}})
+	}
+	wait := func(name, cpu string, selector map[string]string) {
+		pod := sim.Pod(apps, name, "")
+		pod.Spec.NodeSelector = selector
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}
+		k8s.Add(pod)
+		unschedulable(pod)
 	}
 
 	It("goes to a pod that could have shared it, and to no other", func() {
@@ -57,7 +74,7 @@ var _ = Describe("A kept mount", func() {
 
 	It("ends when its time is up", func() {
 		began := time.Now()
-		keepFor("data", "1s")
+		useOnce("data", "1s")
 		Eventually(keepOf).WithArguments(mount).Should(BeNil())
 		Expect(time.Since(began)).To(BeNumerically(">=", time.Second))
 		release(mount)
@@ -92,17 +109,7 @@ var _ = Describe("A kept mount", func() {
 		keepFor("late", "2h")
 		late := mount
 		keepFor("early", "1h")
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node1}}
-		k8s.EditStatus(node, func() {
-			node.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2"), corev1.ResourceCPU: resource.MustParse("1")}
-		})
-		wait := func(name, cpu string, selector map[string]string) {
-			pod := sim.Pod(apps, name, "")
-			pod.Spec.NodeSelector = selector
-			pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}
-			k8s.Add(pod)
-			unschedulable(pod)
-		}
+		setSlots("2")
 		wait("giant", "64", nil)
 		wait("elsewhere", "1m", map[string]string{"pool": "other"})
 		restartController()
@@ -112,5 +119,17 @@ var _ = Describe("A kept mount", func() {
 		Eventually(keepOf).WithArguments(mount).Should(BeNil())
 		restartController()
 		Consistently(keepOf, time.Second).WithArguments(late).ShouldNot(BeNil())
+	})
+
+	It("gives way to a waiting pod once it alone is in that pod's way", func() {
+		keepFor("data", "1h")
+		setSlots("1")
+		other := sim.Pod(apps, "other", node1)
+		k8s.Add(other)
+		wait("small", "100m", nil)
+		restartController()
+		Consistently(keepOf, time.Second).WithArguments(mount).ShouldNot(BeNil())
+		k8s.Remove(other)
+		Eventually(keepOf, 20*time.Second).WithArguments(mount).Should(BeNil())
 	})
 })

@@ -102,6 +102,7 @@ var _ = Describe("A mount's pod", func() {
 	It("is not replaced when it is released at a workload's end, but is for the next workload", func() {
 		ending := newPod("ending", node1, "data")
 		mount, pod := serve(ending)
+		restartController() // It must know that the workload has started.
 		release(mount)
 		Eventually(deleted).WithArguments(pod).Should(BeTrue())
 		k8s.Remove(pod)

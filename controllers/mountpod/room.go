@@ -28,8 +28,10 @@ const (
 	roomInterval = 3 * time.Second
 	// pausePerPod lengthens that interval, so that a long queue of batch jobs is not listed all the time.
 	pausePerPod = 20 * time.Millisecond
-	// measureInterval is how often a node's room is measured for the same unscheduled pods.
-	measureInterval = 30 * time.Second
+	// pausePerNode spaces out the measurements of a node's room for the same unscheduled pods, by the number of
+	// nodes that are being measured. The pause ends at maxNodePause.
+	pausePerNode = 300 * time.Millisecond
+	maxNodePause = 30 * time.Second
 )
 
 // waitingRoom holds the pods that the scheduler cannot place, for all nodes' passes.
@@ -155,7 +157,7 @@ func (p *pass) keptInTheWay(ctx context.Context) ([]string, error) {
 			return inTheWay, nil
 		}
 	}
-	p.waiting.measured.Add(key, true, measureInterval)
+	p.waiting.measured.Add(key, true, min(time.Duration(1+len(p.waiting.measured.Keys()))*pausePerNode, maxNodePause))
 	return nil, nil
 }
 
