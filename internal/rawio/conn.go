@@ -8,9 +8,17 @@ import (
 	"syscall"
 )
 
-const copySize = 256 << 10
+// Buffer holds the most that one system call moves. splice(2) would save the copy, but its pipes
+// count against a quota that the mount pod shares with every process of its uid on the node.
+type Buffer [256 << 10]byte
 
-var buffers = sync.Pool{New: func() any { return new([copySize]byte) }}
+var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+
+// TakeBuffer lends a buffer.
+func TakeBuffer() *Buffer { return buffers.Get().(*Buffer) }
+
+// Return gives it back.
+func (b *Buffer) Return() { buffers.Put(b) }
 
 // Conn is a TCP connection whose Read and Write are this package's.
 type Conn struct {
@@ -42,8 +50,8 @@ func (c Conn) Write(data []byte) (written int, err error) {
 
 // ReadFrom implements io.ReaderFrom. An HTTP client sends a request's body with it.
 func (c Conn) ReadFrom(from io.Reader) (int64, error) {
-	buffer, _ := buffers.Get().(*[copySize]byte)
-	defer buffers.Put(buffer)
+	buffer := TakeBuffer()
+	defer buffer.Return()
 	return io.CopyBuffer(struct{ io.Writer }{c}, from, buffer[:])
 }
 

@@ -59,7 +59,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() { _ = response.Body.Close() }()
 	maps.Copy(w.Header(), response.Header)
 	w.WriteHeader(response.StatusCode)
-	if response.ContentLength > copySize {
+	if response.ContentLength > int64(copySize) {
 		_ = http.NewResponseController(w).Flush() // The next write fails too.
 	}
 	if err := copyInBlocks(w, response.Body); err != nil {

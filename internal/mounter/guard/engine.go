@@ -41,6 +41,8 @@ type engineConn struct {
 	store *storeConn
 	// completing is the size of the upload that the request under way completes.
 	completing atomic.Int64
+	// scratch holds the head that passRead sends, and is used again for the next.
+	scratch []byte
 }
 
 func (g *Guard) serve(ctx context.Context, socket stream) {
@@ -51,7 +53,20 @@ func (g *Guard) serve(ctx context.Context, socket stream) {
 	defer c.completed()
 	request := c.greet()
 	for request != nil && c.handle(ctx, request) {
-		request, _ = http.ReadRequest(c.in)
+		request = c.next()
+	}
+}
+
+// next returns the next request that needs a decision, or nil.
+func (c *engineConn) next() *http.Request {
+	for {
+		switch taken, err := c.passRead(); {
+		case err != nil:
+			return nil
+		case !taken:
+			r, _ := http.ReadRequest(c.in)
+			return r
+		}
 	}
 }
 

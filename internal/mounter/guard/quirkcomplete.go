@@ -31,24 +31,34 @@ func (g *Guard) adaptCompletion(ctx context.Context, r *http.Request) (mender, e
 		return nil, err
 	}
 	r.Body = io.NopCloser(bytes.NewReader(request))
-	var parts struct {
-		ETags []string `xml:"Part>ETag"`
-	}
-	_ = xml.Unmarshal(request, &parts) // The store judges a request that cannot be read.
-	if len(parts.ETags) == 1 && strings.Trim(parts.ETags[0], `"`) == refusedEmptyPart {
-		return nil, g.putEmpty(ctx, r)
+	// Every file comes this way, so the XML is parsed only once a search of its text has found a reason.
+	if bytes.Contains(request, []byte(refusedEmptyPart)) {
+		if parts := partETags(request); len(parts) == 1 && strings.Trim(parts[0], `"`) == refusedEmptyPart {
+			return nil, g.putEmpty(ctx, r)
+		}
 	}
 	return func(answer *http.Response, body []byte) []byte {
+		if _, etag, found := bytes.Cut(body, []byte("<ETag>")); found && !bytes.HasPrefix(etag, []byte("<")) {
+			return body
+		}
 		// A store can answer 200 before it has done the work. Only a whole result says that the object is there.
 		var result struct {
 			XMLName xml.Name `xml:"CompleteMultipartUploadResult"`
 			ETag    string
 		}
 		if answer.StatusCode == http.StatusOK && xml.Unmarshal(body, &result) == nil && result.ETag == "" && answer.Header.Get("Etag") == "" {
-			answer.Header.Set("Etag", multipartETag(parts.ETags))
+			answer.Header.Set("Etag", multipartETag(partETags(request)))
 		}
 		return body
 	}, nil
+}
+
+func partETags(completion []byte) []string {
+	var parts struct {
+		ETags []string `xml:"Part>ETag"`
+	}
+	_ = xml.Unmarshal(completion, &parts) // The store judges a request that cannot be read.
+	return parts.ETags
 }
 
 // multipartETag is what Amazon S3 and Ceph make of the parts' ETags.

@@ -11,20 +11,17 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/rawio"
 )
 
-// copySize is the most that one system call moves. splice(2) would save the copy, but its pipes
-// count against a quota that the mount pod shares with every process of its uid on the node.
-const copySize = 256 << 10
+const copySize = len(rawio.Buffer{})
 
 // stallTimeout frees a connection on which the store has stopped reading. The engine gives up far
 // sooner, but a write that blocks cannot notice that.
 const stallTimeout = 5 * time.Minute
-
-var buffers = sync.Pool{New: func() any { return new([copySize]byte) }}
 
 // storeConn is the connection to the store that belongs to one from the engine.
 type storeConn struct {
@@ -70,8 +67,8 @@ func (c *engineConn) connect(ctx context.Context, host string) (*storeConn, erro
 }
 
 func (s *storeConn) relay(engine io.Writer) error {
-	buffer, _ := buffers.Get().(*[copySize]byte)
-	defer buffers.Put(buffer)
+	buffer := rawio.TakeBuffer()
+	defer buffer.Return()
 	for {
 		n, err := s.conn.Read(buffer[:])
 		if n > 0 {
@@ -123,8 +120,8 @@ func (s *storeConn) send(r *http.Request, arrived int) error {
 	if _, err := start.WriteTo(s); err != nil || r.ContentLength == 0 {
 		return err
 	}
-	buffer, _ := buffers.Get().(*[copySize]byte)
-	defer buffers.Put(buffer)
+	buffer := rawio.TakeBuffer()
+	defer buffer.Return()
 	if r.ContentLength > 0 {
 		_, err := io.CopyBuffer(s, r.Body, buffer[:])
 		return err
