@@ -142,6 +142,7 @@ func (s *session) engineConfig() engine.Config {
 	config.Volume, config.Redact, config.Notify = s.volume, s.signIn.redact, (&denials{session: s}).notify
 	config.TakesOver = s.mount.TakesOver
 	config.Count = s.reporter.count
+	config.OneFile = func(one bool) { s.reporter.edit(s, func(state *protocol.State) { state.OneFile = one }) }
 	config.Limit, config.RefusalArrived = s.limit, s.refusalArrived
 	return config
 }

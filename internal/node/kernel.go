@@ -16,7 +16,6 @@ import (
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
-	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 // kernel is the lifecycle.Kernel of one mount.
@@ -44,11 +43,11 @@ func (k *kernel) followDirs(source handover.Source) {
 
 func (k *kernel) dir(source handover.Source) string { return k.plugin.dirs.connection(source) }
 
-func (k *kernel) Mount(source handover.Source, options lifecycle.MountOptions) (*os.File, uint64, error) {
+func (k *kernel) Mount(source handover.Source, engine v1alpha1.Engine, options fuse.Options) (*os.File, uint64, error) {
 	if !options.ReadOnly {
-		k.keepDirs(options.Engine)
+		k.keepDirs(engine)
 	}
-	return fuse.Mount(source.String(), k.dir(source), options.ReadOnly, options.OpenToAll)
+	return fuse.Mount(source.String(), k.dir(source), options)
 }
 
 func (k *kernel) Abort(source handover.Source) error { return fuse.Abort(k.dir(source)) }
@@ -67,8 +66,10 @@ func (k *kernel) Waiting(device uint64) (int, error) { return fuse.Waiting(devic
 
 func (k *kernel) SetReadAhead(device uint64, size int64) error {
 	// The node's /sys, since containerd can leave a pod's read-only even in a privileged container.
-	return fuse.SetReadAhead(names.HostProc+"/1/root/sys", device, size, volume.ReadQueue)
+	return fuse.SetReadAhead(names.HostProc+"/1/root/sys", device, size)
 }
+
+func (k *kernel) SetQueue(device uint64, length int) error { return fuse.SetQueue(device, length) }
 
 func (k *kernel) InUse(device uint64) (bool, error) { return k.plugin.host.InUse(device) }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/lifecycle"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 )
@@ -207,7 +208,7 @@ func dialMounter(podsDir string, pod types.UID) (*protocol.Conn, error) {
 		return nil, fmt.Errorf("opening the mounter's socket: %w", err)
 	}
 	defer func() { _ = unix.Close(fd) }()
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d", fd)})
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: handover.FDPath(fd)})
 	if err != nil {
 		var errno unix.Errno
 		if errors.As(err, &errno) {

@@ -47,4 +47,5 @@ func (p *Plugin) runMount(ctx context.Context, mount lifecycle.Mount, e *entry) 
 		case <-ctx.Done():
 		}
 	}
+	loop.Leave()
 }

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
 const (
@@ -95,7 +97,7 @@ func shortPath(path string, use func(string) error) error {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	return use(filepath.Join(handover.FDPath(int(dir.Fd())), filepath.Base(path)))
 }
 
 // registrar is the kubelet's plugin registration service.

@@ -127,6 +127,8 @@ type State struct {
 	Uploads Uploads `json:"uploads,omitzero"`
 	// Recount is set while the mounter waits for a Size that answers it.
 	Recount string `json:"recount,omitempty"`
+	// OneFile is true while a reader is known to have the only open file, on a volume that is read in turn.
+	OneFile bool `json:"oneFile,omitempty"`
 }
 
 // Exit says why an engine is not running.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -116,13 +117,18 @@ func canonical(typed string) string {
 	return name
 }
 
-func lookUp(typed string) (knownOption, bool) {
-	name := squash(canonical(typed))
-	i := slices.IndexFunc(knownOptions, func(o knownOption) bool { return squash(o.name) == name })
-	if i < 0 {
-		return knownOption{}, false
+// optionsByName has knownOptions by their squashed names. The controller parses each volume of a node in every pass.
+var optionsByName = sync.OnceValue(func() map[string]knownOption {
+	byName := map[string]knownOption{}
+	for _, option := range knownOptions {
+		byName[squash(option.name)] = option
 	}
-	return knownOptions[i], true
+	return byName
+})
+
+func lookUp(typed string) (knownOption, bool) {
+	option, known := optionsByName()[squash(canonical(typed))]
+	return option, known
 }
 
 func optionNames(keep func(knownOption) bool) []string {

@@ -16,11 +16,15 @@ const (
 const (
 	// cachedReadAhead makes up for the new stream that Mountpoint starts at each jump in a mapped file. A longer
 	// one would push its own pages out of a container with a small memory limit.
-	cachedReadAhead = 16 * mib
+	cachedReadAhead = 32 * mib
 	// preloadedReadAhead is for a volume whose files are read whole.
 	preloadedReadAhead = 64 * mib
+	kernelReadAhead    = 128 << 10
 	minReadAhead       = 4 << 10
 	maxReadAhead       = 256 * mib
+	// largeRequest leaves fewer jumps where several threads touch a mapped file. Mountpoint's work of putting
+	// an answer together grows with the square of its size, so a larger one would slow other readers down.
+	largeRequest = 4 * mib
 
 	maxKeepMounted = 7 * 24 * time.Hour
 )
@@ -33,11 +37,25 @@ const ReadQueue = 128
 type Reading struct {
 	// ReadAhead is the kernel's, in bytes, or 0 to leave it as it is.
 	ReadAhead int64
+	// InTurn has the kernel hand the engine one read at a time while a reader has the only open file. Mountpoint
+	// serves no more than that for a file, but lets reads that wait overtake each other, and then starts its download again.
+	InTurn bool
 	// Preload picks the files to read into the cache. It is nil if there are none.
 	Preload Patterns
 	// KeepMounted is how long a mount stays after its last workload.
 	KeepMounted time.Duration
 }
+
+// RequestSize is the most that the kernel should ask the engine for at once, or 0 for its usual 1 MiB.
+func (r Reading) RequestSize() int64 {
+	if r.InTurn && r.ReadAhead > largeRequest {
+		return largeRequest
+	}
+	return 0
+}
+
+// EvictionPercent is how much of a node's disk must stay free, by the kubelet's strictest default, or it evicts pods.
+const EvictionPercent = 15
 
 // Capacity is how many bytes the cache holds, or 0 if only the node's disk bounds that.
 func (c *Cache) Capacity() int64 {
@@ -100,10 +118,12 @@ func (p *parser) readAhead() error {
 	case size.CmpInt64(minReadAhead) < 0 || size.CmpInt64(maxReadAhead) > 0:
 		return fmt.Errorf("attribute %q is %q; give a size from 4Ki to 256Mi, such as 128Ki for the kernel's own", AttributeReadAhead, p.attributes[AttributeReadAhead])
 	default:
-		if v.Reading.ReadAhead = size.Value(); engine.CachesBlocks && !cached && size.Value() > 128<<10 {
-			p.warn("attribute %q without a cache makes %s slower at reading in order; set the attribute %s: emptyDir", AttributeReadAhead, engine.Program, attributeCache)
+		if v.Reading.ReadAhead = size.Value(); engine.CachesBlocks && !cached && size.Value() > kernelReadAhead {
+			p.warn("attribute %q without a cache makes %s slower at reading several files in order; set the attribute %s: emptyDir", AttributeReadAhead, engine.Program, attributeCache)
 		}
 	}
+	// A preloaded file has no download to lose.
+	v.Reading.InTurn = engine.CachesBlocks && v.Reading.ReadAhead > kernelReadAhead && v.Reading.Preload == nil
 	return nil
 }
 

@@ -57,13 +57,26 @@ var _ = Describe("A volume that is read fast", func() {
 		Expect(parsed(from(entries)).Reading.ReadAhead).To(BeEquivalentTo(size))
 	},
 		Entry(nil, "allow-other", 0),
-		Entry(nil, "@cache=emptyDir", 16*mib),
+		Entry(nil, "@cache=emptyDir", 32*mib),
 		Entry(nil, "@cache=emptyDir|@preload=**", 64*mib),
 		Entry(nil, "@cache=emptyDir|@readAhead=128Ki", 128<<10),
 		Entry(nil, "@cache=emptyDir|@engine=rclone|ro", 0),
 		Entry(nil, "@cache=emptyDir|@engine=s3fs|ro", mib),
 		Entry(nil, "@engine=s3fs|ro|@readAhead=4Mi", 4*mib),
 		Entry(nil, "@engine=rclone|ro|@readAhead=4Mi", 4*mib),
+	)
+
+	DescribeTable("is read in turn only where Mountpoint has a download to lose", func(entries string, inTurn bool, requestSize int) {
+		reading := parsed(from(entries)).Reading
+		Expect(reading.InTurn).To(Equal(inTurn))
+		Expect(reading.RequestSize()).To(BeEquivalentTo(requestSize))
+	},
+		Entry(nil, "allow-other", false, 0),
+		Entry(nil, "@cache=emptyDir", true, 4*mib),
+		Entry(nil, "@readAhead=1Mi", true, 0),
+		Entry(nil, "@cache=emptyDir|@readAhead=128Ki", false, 0),
+		Entry(nil, "@cache=emptyDir|@preload=**", false, 0),
+		Entry(nil, "@engine=s3fs|ro|@readAhead=4Mi", false, 0),
 	)
 
 	DescribeTable("is kept", func(text string, period time.Duration) {

@@ -26,6 +26,16 @@ func readAheadAt(pod *corev1.Pod, dir string) (string, error) {
 	return strings.TrimSpace(out), err
 }
 
+// queueOf returns a reader of the queue's length, for the connection that a pod on node1 has at /data now.
+func queueOf(pod *corev1.Pod) func() (string, error) {
+	GinkgoHelper()
+	device := strings.TrimSpace(f.Sh(pod, `awk '$5 == "/data" { device = $3 } END { print substr(device, 3) }' /proc/self/mountinfo`))
+	return func() (string, error) {
+		out, err := f.Node1.Run("unshare", "--mount", "sh", "-c", `mount -t fusectl none /mnt && cat "/mnt/$0/max_background"`, device)
+		return strings.TrimSpace(out), err
+	}
+}
+
 func haveOneKeptMount() OmegaMatcher {
 	return HaveExactElements(And(HaveField("Status.Phase", v1alpha1.MountKept), HaveField("Spec.Workloads", BeEmpty())))
 }
@@ -81,6 +91,51 @@ var _ = Describe("A model", framework.MountpointOnly, func() {
 		Expect(distant.Fetched()).To(BeEquivalentTo(size))
 		Eventually(readAheadAt).WithArguments(next, "/model").Should(Equal("65536"))
 		Expect(f.Sh(next, "md5sum /model/model.safetensors")).To(HavePrefix(sum))
+	})
+
+	It("is fetched once by a reader in order, whose short queue does not hold up a second file", func() {
+		const size = 128 << 20
+		bucket := f.S3.NewBucket()
+		sum := fmt.Sprintf("%x", md5.Sum(distant.Put(bucket, "model", size)))
+		distant.Put(bucket, "other", 100)
+		pod := f.StartPod("reader", framework.OnNode(f.Node1), framework.NonRoot(), framework.Mount(cached(bucket)))
+		queue := queueOf(pod)
+		Expect(queue()).To(Equal("128"))
+		f.Sh(pod, "cd /dev/shm; mkfifo go; (cat go; md5sum <&3; sleep 600) 3</data/model >sum 2>&1 &")
+		Eventually(queue).Should(Equal("1"))
+		f.Sh(pod, ": >/dev/shm/go")
+		Eventually(f.Sh).WithArguments(pod, "cat /dev/shm/sum").Should(HavePrefix(sum))
+		Expect(distant.Fetched()).To(BeEquivalentTo(size))
+		f.Sh(pod, "sleep 600 3</data/other >/dev/null 2>&1 &")
+		Eventually(queue).Should(Equal("128"))
+	})
+
+	It("is read whole with a short queue, through a restart of the plugin and a move", func() {
+		bucket := f.S3.NewBucket()
+		sum := fmt.Sprintf("%x", md5.Sum(distant.Put(bucket, "model", 32<<20)))
+		pod := f.StartPod("reader", framework.OnNode(f.Node1), framework.NonRoot(), framework.Mount(cached(bucket)))
+		old, queue := f.MountPodOf(pod), queueOf(pod)
+		f.Sh(pod, "cd /dev/shm; mkfifo go; (cat go; md5sum <&3) 3</data/model >sum 2>&1 &")
+		Eventually(queue).Should(Equal("1"))
+
+		By("lengthening the queue for the time without a plugin")
+		plugin := runningPlugin()
+		f.Stop(f.Node1.Kubelet())
+		plugin.Signal(syscall.SIGTERM)
+		Eventually(queue).Should(Equal("128"))
+		f.Start(f.Node1.Kubelet())
+		f.Node1.WaitForKubelet()
+		Eventually(queue).Should(Equal("1"))
+
+		By("giving each connection a queue of its own")
+		f.EditCluster(upgradeLive)
+		f.WaitForEvent(pod, names.ReasonMountMoved)
+		Expect(queueOf(pod)()).To(Equal("128"))
+		Expect(queue()).To(Equal("1"))
+		f.Sh(pod, ": >/dev/shm/go")
+		Eventually(f.Sh).WithArguments(pod, "cat /dev/shm/sum").Should(HavePrefix(sum))
+		Eventually(f.Gone).WithArguments(old).Should(BeTrue())
+		expectNothingMounted(pod)
 	})
 
 	It("is refused with a bad pattern, and mounted with a warning when no file matches", func() {

@@ -164,11 +164,16 @@ var _ = describeEngines("Another client's change", onlyS3FS, func(engine v1alpha
 		Expect(p.object("log")()).To(BeEquivalentTo("one\ntwo\nthree\n"))
 	})
 
-	It("is not replaced with zeros while the file is open", func() {
-		p, other := newPod(engine, "metadata-ttl=indefinite"), newPod(engine)
+	twoClients := func() (p, other *pod) {
+		p, other = newPod(engine, "metadata-ttl=indefinite"), newPod(engine)
 		other.source.Attributes["bucketName"] = p.bucket
 		p.mount()
 		other.mount()
+		return p, other
+	}
+
+	It("is not replaced with zeros while the file is open", func() {
+		p, other := twoClients()
 		Expect(p.python("open('log', 'w').write('one'); held = open('log')\n" +
 			"open('" + other.dir + "/log', 'a').write('two')\n" +
 			"attempt(open, 'log', 'a'); held.close(); open('log', 'a').write('three')")).To(Equal("ESTALE"))
@@ -177,10 +182,7 @@ var _ = describeEngines("Another client's change", onlyS3FS, func(engine v1alpha
 	})
 
 	It("is not hidden from a new reader while an old one holds the file", func() {
-		p, other := newPod(engine, "metadata-ttl=indefinite"), newPod(engine)
-		other.source.Attributes["bucketName"] = p.bucket
-		p.mount()
-		other.mount()
+		p, other := twoClients()
 		Expect(p.python("open('log', 'w').write('one'); held = open('log')\n" +
 			"open('" + other.dir + "/log', 'a').write('two')\n" +
 			"attempt(open, 'log'); held.close(); print(open('log').read())")).To(Equal("ESTALE\nonetwo"))

@@ -145,8 +145,11 @@ func (p *pod) tryMount() protocol.State {
 	connection := fmt.Sprint("mount-", p.counter)
 	p.dir = filepath.Join(p.root, connection)
 	Expect(os.Mkdir(p.dir, 0o755)).To(Succeed())
-	parsed, invalid := volume.Parse(p.source)
-	device, _, err := fuse.Mount(connection, p.dir, false, invalid == nil && parsed.OpenToAll())
+	var options fuse.Options
+	if parsed, err := volume.Parse(p.source); err == nil {
+		options = fuse.Options{OpenToAll: parsed.OpenToAll(), RequestSize: parsed.Reading.RequestSize()}
+	}
+	device, _, err := fuse.Mount(connection, p.dir, options)
 	Expect(err).NotTo(HaveOccurred())
 	dir := p.dir
 	DeferCleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,16 +34,17 @@ func (p *pod) setReadAhead() uint64 {
 	Expect(err).NotTo(HaveOccurred())
 	var root unix.Stat_t
 	Expect(unix.Stat(p.dir, &root)).To(Succeed())
-	Expect(fuse.SetReadAhead("/sys", root.Dev, parsed.Reading.ReadAhead, volume.ReadQueue)).To(Succeed())
+	Expect(fuse.SetReadAhead("/sys", root.Dev, parsed.Reading.ReadAhead)).To(Succeed())
+	Expect(fuse.SetQueue(root.Dev, volume.ReadQueue)).To(Succeed())
 	return root.Dev
 }
 
-// marks counts the files whose opens this process holds.
+// marks counts the files whose opens this process holds. Each descriptor of the gate shows them all.
 func marks() (count int) {
 	files, _ := filepath.Glob("/proc/self/fdinfo/*")
 	for _, file := range files {
 		info, _ := os.ReadFile(file)
-		count += strings.Count(string(info), "fanotify ino:")
+		count = max(count, strings.Count(string(info), "fanotify ino:"))
 	}
 	return count
 }
@@ -72,8 +74,41 @@ var _ = describeEngines("A cached volume", []v1alpha1.Engine{mountpoint}, func(e
 		ctx, cancel := context.WithCancel(context.Background())
 		stop = cancel
 		return func() v1alpha1.PreloadStatus {
-			return preload.Run(ctx, p.dir, preload.Plan{Patterns: parsed.Reading.Preload, Capacity: capacity}, func(v1alpha1.PreloadStatus) {}, GinkgoLogr)
+			plan := preload.Plan{Patterns: parsed.Reading.Preload, Capacity: capacity, Disk: filepath.Join(p.root, "cache")}
+			return preload.Run(ctx, p.dir, plan, func(v1alpha1.PreloadStatus) {}, GinkgoLogr)
 		}
+	}
+
+	// standBy starts a shell for one script. A shell that started later would close its copies of the preload's
+	// descriptors, and so wait for the preload's reads.
+	standBy := func() func(string) *gexec.Session {
+		GinkgoHelper()
+		shell := p.shell(`read -r script; eval "$script"`)
+		input, err := shell.StdinPipe()
+		Expect(err).NotTo(HaveOccurred())
+		session, err := gexec.Start(shell, GinkgoWriter, GinkgoWriter)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(func() { _ = input.Close() })
+		return func(script string) *gexec.Session {
+			Expect(fmt.Fprintln(input, script)).Error().NotTo(HaveOccurred())
+			return session
+		}
+	}
+
+	// holdReads notes the reads of all other files, and has them stand still until proceed is closed.
+	holdReads := func(except ...string) (asked chan string, proceed chan struct{}) {
+		asked, proceed = make(chan string, 100), make(chan struct{})
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Header.Get("Range") != "" && !slices.Contains(except, filepath.Base(r.URL.Path)) {
+				asked <- r.URL.Path
+				select {
+				case <-proceed:
+				case <-r.Context().Done():
+				}
+			}
+			distant.Serve(w, r, next)
+		})
+		return asked, proceed
 	}
 
 	It("preloads the files that match, once, and no other", func() {
@@ -92,30 +127,57 @@ var _ = describeEngines("A cached volume", []v1alpha1.Engine{mountpoint}, func(e
 		Expect(distant.Fetched()).To(BeZero())
 	})
 
+	DescribeTable("says while a reader has the only open file", func(options []string) {
+		p.source.MountOptions = append(p.source.MountOptions, options...)
+		distant.Put(p.bucket, "file", mib)
+		p.mount()
+		oneFile := func() bool { return p.state().OneFile }
+		Expect(oneFile()).To(BeFalse())
+		reader, err := os.Open(filepath.Join(p.dir, "file"))
+		Expect(err).NotTo(HaveOccurred())
+		defer func() { _ = reader.Close() }()
+		Eventually(oneFile).Should(BeTrue())
+		writer, err := os.Create(filepath.Join(p.dir, "new"))
+		Expect(err).NotTo(HaveOccurred())
+		Eventually(oneFile).Should(BeFalse())
+		Expect(writer.Close()).To(Succeed())
+		Eventually(oneFile).Should(BeTrue())
+		second, err := os.Open(reader.Name())
+		Expect(err).NotTo(HaveOccurred())
+		Eventually(oneFile).Should(BeFalse())
+		Expect(second.Close()).To(Succeed())
+		Eventually(oneFile).Should(BeTrue())
+		Expect(reader.Close()).To(Succeed())
+		Eventually(oneFile).Should(BeFalse())
+		Expect(strings.Contains(string(p.log.Contents()), "DEBUG")).To(Equal(options != nil))
+	}, Entry("and keeps that out of the log", nil), Entry("with the option debug", []string{"debug"}))
+
+	It("takes larger requests where the kernel offers them, and leaves the node's limit as it was", func() {
+		const size, limitPath = 32 * mib, "/proc/sys/fs/fuse/max_pages_limit"
+		before, older := os.ReadFile(limitPath)
+		content := distant.Put(p.bucket, "file", size)
+		p.mount()
+		after, _ := os.ReadFile(limitPath)
+		Expect(after).To(Equal(before))
+		Expect(p.sh("dd if=file bs=8M iflag=direct status=none | md5sum; dd if=file of=copy bs=8M iflag=direct conv=fsync status=none")).To(Equal(md5sum(content)))
+		Expect(p.object("copy")()).To(WithTransform(md5sum, Equal(md5sum(content))))
+		// Each of the two passes can end with a read beyond the file, and an unaligned buffer adds one to each block.
+		requests := BeNumerically("~", 2*size/(4*mib), 10)
+		if older != nil {
+			requests = BeNumerically("~", 2*size/mib, 10)
+		}
+		Eventually(p.usage).Should(And(HaveField("Sent", BeEquivalentTo(size)), HaveField("Reads", requests)))
+	})
+
 	Context("whose preload waits for the store", func() {
 		const size = 20 * mib
 		var (
-			last    []byte
-			asked   chan string
-			proceed chan struct{}
-			outcome chan v1alpha1.PreloadStatus
-			// Each runs one script. A shell that started later would close its copies of the preload's descriptors,
-			// and so wait for the preload's reads.
+			last              []byte
+			asked             chan string
+			proceed           chan struct{}
+			outcome           chan v1alpha1.PreloadStatus
 			start, startOther func(script string) *gexec.Session
 		)
-		standBy := func() func(string) *gexec.Session {
-			GinkgoHelper()
-			shell := p.shell(`read -r script; eval "$script"`)
-			input, err := shell.StdinPipe()
-			Expect(err).NotTo(HaveOccurred())
-			session, err := gexec.Start(shell, GinkgoWriter, GinkgoWriter)
-			Expect(err).NotTo(HaveOccurred())
-			DeferCleanup(func() { _ = input.Close() })
-			return func(script string) *gexec.Session {
-				Expect(fmt.Fprintln(input, script)).Error().NotTo(HaveOccurred())
-				return session
-			}
-		}
 		// The first four files take every slot, and stand still until proceed is closed.
 		BeforeEach(func() {
 			for i := range 5 {
@@ -123,17 +185,8 @@ var _ = describeEngines("A cached volume", []v1alpha1.Engine{mountpoint}, func(e
 			}
 			run := mount("**", 1<<30)
 			start, startOther = standBy(), standBy()
-			asked, proceed, outcome = make(chan string, 100), make(chan struct{}), make(chan v1alpha1.PreloadStatus, 1)
-			proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				if r.Header.Get("Range") != "" && !strings.HasSuffix(r.URL.Path, "shard4") {
-					asked <- r.URL.Path
-					select {
-					case <-proceed:
-					case <-r.Context().Done():
-					}
-				}
-				distant.Serve(w, r, next)
-			})
+			asked, proceed = holdReads("shard4")
+			outcome = make(chan v1alpha1.PreloadStatus, 1)
 			go func() { outcome <- run() }()
 			Eventually(asked).Should(HaveLen(4))
 			Eventually(marks).Should(Equal(5))
@@ -181,6 +234,27 @@ var _ = describeEngines("A cached volume", []v1alpha1.Engine{mountpoint}, func(e
 		})
 	})
 
+	DescribeTable("holds the readers of small files too", func(ttl string) {
+		const files = 8
+		p.source.MountOptions = append(p.source.MountOptions, "metadata-ttl="+ttl)
+		for i := range files {
+			distant.Put(p.bucket, fmt.Sprint("small", i), 1000)
+		}
+		run := mount("**", 1<<30)
+		start := standBy()
+		asked, proceed := holdReads()
+		outcome := make(chan v1alpha1.PreloadStatus, 1)
+		go func() { outcome <- run() }()
+		Eventually(asked).Should(HaveLen(files))
+		Eventually(marks).Should(Equal(files))
+		reader := start("for file in small*; do cat $file & done | wc -c")
+		Consistently(asked, time.Second).Should(HaveLen(files), "a reader has asked for its file itself")
+		close(proceed)
+		Eventually(reader).Should(gexec.Exit(0))
+		Expect(string(reader.Out.Contents())).To(Equal("8000\n"))
+		Eventually(outcome).Should(Receive(HaveField("Phase", v1alpha1.PreloadComplete)))
+	}, Entry("with cached metadata", "60"), Entry("without", "minimal"))
+
 	It("serves an object that has changed since its preload within metadata-ttl", func() {
 		p.source.MountOptions = append(p.source.MountOptions, "metadata-ttl=1")
 		old := distant.Put(p.bucket, "model", 2*mib)
@@ -209,6 +283,36 @@ var _ = describeEngines("A cached volume", []v1alpha1.Engine{mountpoint}, func(e
 			next.ServeHTTP(w, r)
 		})
 		Expect(mount("dir", 1<<30)()).To(incomplete("2 files could not be read: input/output error"))
+	})
+
+	Context("whose cache has no size", func() {
+		var disk string
+		BeforeEach(func() {
+			disk = filepath.Join(p.root, "cache")
+			Expect(unix.Mount("disk", disk, "tmpfs", 0, "size=64m")).To(Succeed())
+			DeferCleanup(unix.Unmount, disk, unix.MNT_DETACH)
+			distant.Put(p.bucket, "model", 32*mib)
+		})
+
+		It("needs no room for files that an earlier plugin has preloaded", func() {
+			run := mount("**", 0)
+			Expect(run()).To(HaveField("Phase", v1alpha1.PreloadComplete))
+			Eventually(p.sh).WithArguments("find ../cache -type f -name '0*' | wc -l").Should(Equal("32"))
+			Expect(run()).To(HaveField("Phase", v1alpha1.PreloadComplete))
+		})
+
+		It("stops its preload when others fill the disk", func() {
+			run := mount("**", 0)
+			asked, proceed := holdReads()
+			outcome := make(chan v1alpha1.PreloadStatus, 1)
+			go func() { outcome <- run() }()
+			Eventually(asked).ShouldNot(BeEmpty())
+			Expect(os.WriteFile(filepath.Join(disk, "other"), make([]byte, 54*mib), 0o600)).To(Succeed())
+			close(proceed)
+			Eventually(outcome).Should(Receive(And(HaveField("Phase", v1alpha1.PreloadIncomplete),
+				HaveField("Message", HavePrefix("less than 17% of the node's disk is free, so the preload stopped after 512.0 KiB of 32.0 MiB;")))))
+			Expect(distant.Fetched()).To(BeNumerically("<", 32*mib))
+		})
 	})
 
 	It("reports its cache hits, and keeps its metrics out of the log", func() {

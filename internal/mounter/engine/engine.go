@@ -63,6 +63,8 @@ type Config struct {
 	Notify func(protocol.Notice)
 	// Count adds to the volume's metrics.
 	Count func(protocol.Usage)
+	// OneFile takes each change of protocol.State.OneFile.
+	OneFile func(bool)
 }
 
 // Driver is what an engine's package offers.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +17,6 @@ import (
 const fuseHandleType = 0x81
 
 func closeFD(fd int) { _ = unix.Close(fd) }
-
-func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // openRoot opens a connection through a mount of its own, in which paths begin at its root.
 func openRoot(dir string) (int, error) {
@@ -59,7 +56,7 @@ func nodeOf(fd int) (uint64, error) {
 // pathOf returns an open directory's path from the root. It reports false once the kernel has
 // dropped that name, as it does after a removal and after a failed look-up.
 func pathOf(fd int) (string, bool) {
-	link, err := os.Readlink(fdPath(fd))
+	link, err := os.Readlink(handover.FDPath(fd))
 	name, dropped := strings.CutSuffix(link, " (deleted)")
 	return path.Join(".", name), err == nil && !dropped
 }
@@ -80,12 +77,12 @@ func attributesOf(fd, sync int) (attributes, error) {
 }
 
 func setAccessTime(fd int, to time.Time) error {
-	return os.Chtimes(fdPath(fd), to, time.Time{})
+	return os.Chtimes(handover.FDPath(fd), to, time.Time{})
 }
 
 // hasEntries reads no more of a directory than its first entry.
 func hasEntries(dir int) bool {
-	file, err := os.Open(fdPath(dir))
+	file, err := os.Open(handover.FDPath(dir))
 	if err != nil {
 		return false
 	}

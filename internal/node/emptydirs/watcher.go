@@ -59,7 +59,7 @@ func (w *Watcher) watch(t *tracker, dir int) (int, error) {
 	if full {
 		return 0, errTooManyWatches
 	}
-	watch, err := unix.InotifyAddWatch(w.inotify, fdPath(dir), watchMask)
+	watch, err := unix.InotifyAddWatch(w.inotify, handover.FDPath(dir), watchMask)
 	if err != nil {
 		return 0, os.NewSyscallError("inotify_add_watch", err)
 	}

@@ -24,17 +24,26 @@ const (
 	mountFlags  = unix.MS_NODEV | unix.MS_NOSUID | unix.MS_NOATIME
 )
 
+// Options is what the kernel's side of a connection depends on.
+type Options struct {
+	ReadOnly bool
+	// OpenToAll has the kernel check no owner or mode.
+	OpenToAll bool
+	// RequestSize lets the engine agree on requests of that many bytes, where the node allows it.
+	RequestSize int64
+}
+
 // Mount mounts a new connection at dir, which it creates. It returns the descriptor for the
 // engine, and the connection's device number. Access blocks until an engine serves the descriptor.
-// No other mount may have the same source. With openToAll, the kernel checks no owner or mode.
-func Mount(source, dir string, readOnly, openToAll bool) (*os.File, uint64, error) {
+// No other mount may have the same source.
+func Mount(source, dir string, options Options) (*os.File, uint64, error) {
 	// Not os.OpenFile, which would hand the engine a non-blocking descriptor.
 	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, 0, fmt.Errorf("opening %s: %w; load the fuse kernel module on the node", devicePath, err)
 	}
 	file := os.NewFile(uintptr(fd), devicePath)
-	device, err := mount(fd, source, dir, readOnly, openToAll)
+	device, err := mount(fd, source, dir, options)
 	if err != nil {
 		_ = file.Close()
 		return nil, 0, err
@@ -42,18 +51,18 @@ func Mount(source, dir string, readOnly, openToAll bool) (*os.File, uint64, erro
 	return file, device, nil
 }
 
-func mount(fd int, source, dir string, readOnly, openToAll bool) (uint64, error) {
+func mount(fd int, source, dir string, options Options) (uint64, error) {
 	if err := mountControl(); err != nil {
 		return 0, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return 0, err
 	}
-	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", fd)
-	if !openToAll {
-		options += ",default_permissions"
+	data := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", fd)
+	if !options.OpenToAll {
+		data += ",default_permissions"
 	}
-	if err := unix.Mount(source, dir, "fuse", flags(readOnly), options); err != nil {
+	if err := withRequestSize(options.RequestSize, func() error { return unix.Mount(source, dir, "fuse", flags(options.ReadOnly), data) }); err != nil {
 		return 0, &os.PathError{Op: "mount", Path: dir, Err: err}
 	}
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Source != source, m.Source == source })
@@ -83,12 +92,18 @@ func mountControl() error {
 	return nil
 }
 
+// controlFile returns the path of one of a connection's files in fusectl.
+func controlFile(device uint64, name string) (string, error) {
+	return fmt.Sprintf("%s/%d/%s", controlPath, unix.Minor(device), name), mountControl()
+}
+
 // Waiting counts the requests that the engine has not answered. A deferred upload is one.
 func Waiting(device uint64) (int, error) {
-	if err := mountControl(); err != nil {
+	path, err := controlFile(device, "waiting")
+	if err != nil {
 		return 0, err
 	}
-	text, err := os.ReadFile(fmt.Sprintf("%s/%d/waiting", controlPath, unix.Minor(device)))
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return 0, err
 	}

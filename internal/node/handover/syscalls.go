@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
 func closeFD(fd int) { _ = unix.Close(fd) }
+
+// FDPath names what a descriptor stands for, for calls that take only a path.
+func FDPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // OpenPath opens a path, which is absolute or lies beneath dir, without following any symlink.
 func OpenPath(dir int, name string) (int, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
@@ -39,8 +40,11 @@ func (a startEngine) perform(l *Loop) Event {
 	if l.unsaved != nil {
 		return mounted{source: a.source, err: l.unsaved}
 	}
-	parsed, invalid := volume.Parse(a.mount.Source) // The mounter reports a source that does not parse.
-	file, device, err := l.Kernel.Mount(a.source, MountOptions{Engine: a.mount.Source.Engine, ReadOnly: a.readOnly, OpenToAll: invalid == nil && parsed.OpenToAll()})
+	options := fuse.Options{ReadOnly: a.readOnly}
+	if parsed, err := volume.Parse(a.mount.Source); err == nil { // The mounter reports a source that does not parse.
+		options.OpenToAll, options.RequestSize = parsed.OpenToAll(), parsed.Reading.RequestSize()
+	}
+	file, device, err := l.Kernel.Mount(a.source, a.mount.Source.Engine, options)
 	if err == nil {
 		l.Log.Info("Starting an engine", "connection", a.source, "pod", a.pod, "identity", a.mount.Credentials.Description)
 		l.Mounters.Send(a.session, protocol.Request{Mount: &a.mount}, file)

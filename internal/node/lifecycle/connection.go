@@ -67,8 +67,8 @@ type connection struct {
 	// resumed is when its mounter was last told to end a pause.
 	resumed time.Time
 
-	// tuned is true once its read-ahead has been set, or that has been tried.
-	tuned    bool
+	// queue is how many reads the kernel was last told to hand the engine at once. It is 0 until it is first told.
+	queue    int
 	sweeping bool
 	// checkingUse is true while the node is searched for open files. nextUseCheck paces that.
 	checkingUse  bool

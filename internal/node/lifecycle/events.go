@@ -128,12 +128,15 @@ func (e Noticed) apply(d *decision) {
 	if strings.HasPrefix(e.Message, releasedSetattrRefusal) {
 		return
 	}
-	p := problem.New(reason, "reports: %s", e.Message)
+	p := problem.Read(reason, e.Message, "")
 	if e.Kind == protocol.UploadFailed {
-		d.recordLoss(p, slices.DeleteFunc([]string{e.File}, func(file string) bool { return file == "" }))
+		p = problem.New(reason, "%s", e.Message) // Its advice is for the next file, and does not make good the loss.
+		d.recordLoss(problem.New(reason, "reports: %s", e.Message), slices.DeleteFunc([]string{e.File}, func(file string) bool { return file == "" }))
 	}
 	if e.File != "" && d.oneNamespace() {
-		p = problem.New(reason, "reports, for %q: %s", e.File, e.Message)
+		p.Cause = fmt.Sprintf("reports, for %q: %s", e.File, p.Cause)
+	} else {
+		p.Cause = "reports: " + p.Cause
 	}
 	d.warn(p)
 }

@@ -256,6 +256,16 @@ var _ = Describe("A mount", func() {
 		Expect(notice()).NotTo(ContainSubstring("salaries"))
 	})
 
+	DescribeTable("passes on the fix of a mounter's notice, and takes none from a file's name", func(kind protocol.NoticeKind, message, fix string) {
+		s, _, _ := serving(v1alpha1.EngineMountpoint)
+		s.post(Noticed{Kind: kind, Message: message, File: "a; b"})
+		s.run(time.Second)
+		Expect(s.news[len(s.news)-1].Problem).To(And(HaveField("Fix", fix), MatchError(HaveSuffix(`reports, for "a; b": `+message))))
+	},
+		Entry("for a refusal", protocol.Refused, "a delete was refused; add allow-delete", "add allow-delete"),
+		Entry("for one without a fix", protocol.Refused, "a read failed", ""),
+		Entry("but not for a loss", protocol.UploadFailed, "a file was not stored; allow s3:PutObject", ""))
+
 	It("tells of an untested engine, and not of a refusal that it has provoked in a released mount pod", func() {
 		s, _, _ := serving(v1alpha1.EngineMountpoint)
 		before := len(s.news)

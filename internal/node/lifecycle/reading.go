@@ -22,14 +22,13 @@ func (p *preloadState) ended() bool {
 	return p.Status.Phase == v1alpha1.PreloadComplete || p.Status.Phase == v1alpha1.PreloadIncomplete
 }
 
-// prepareReading sets the read-ahead of a connection that has answered, before any workload gets it. It runs
-// the preload while that connection is the current one, except in a drain, which waits for the kernel's requests to end.
+// prepareReading tunes each connection. It runs the preload on the current one once that has answered, except in
+// a drain, which waits for the kernel's requests to end.
 func (d *decision) prepareReading() {
 	c, p := d.current(), &d.preload
 	usable := c.is(connServing) && c.answered()
-	if usable && !c.tuned && d.reading.ReadAhead > 0 {
-		c.tuned = true
-		d.do(setReadAhead{c.device, d.reading.ReadAhead})
+	for _, other := range d.connections {
+		d.tune(other)
 	}
 	wanted := usable && d.reading.Preload != nil && (d.readOnly || !d.ending())
 	if !p.began.IsZero() && (!wanted || p.Source != c.source) {
@@ -39,6 +38,35 @@ func (d *decision) prepareReading() {
 	if wanted && p.began.IsZero() && (p.Source != c.source || !p.ended()) {
 		*p = preloadState{Source: c.source, Status: v1alpha1.PreloadStatus{Phase: v1alpha1.PreloadLoading}, began: d.now}
 		d.do(startPreload{c.source, d.reading.Preload, d.cacheSize, d.now})
+	}
+}
+
+// tune sets the read-ahead of a connection that has answered, before any workload gets it, and then keeps its queue
+// in step with its open files. That goes on after it has been replaced, as those files may still be read.
+func (d *decision) tune(c *connection) {
+	if d.reading.ReadAhead == 0 || !c.answered() || !c.is(connServing, connReplaced, connDetached) {
+		return
+	}
+	if c.queue == 0 && c.is(connServing) {
+		d.do(setReadAhead{c.device, d.reading.ReadAhead})
+	}
+	queue := volume.ReadQueue
+	if state := d.mounterOf(c); state != nil && state.OneFile {
+		queue = 1
+	}
+	if queue != c.queue {
+		c.queue = queue
+		d.do(setQueue{c.device, queue})
+	}
+}
+
+// Leave is for a plugin that stops. It gives each connection its long queue back, since nobody could lengthen
+// a short one when a second file is opened.
+func (l *Loop) Leave() {
+	for _, c := range l.mount.connections {
+		if c.queue == 1 && c.answered() && !c.is(connDead) {
+			setQueue{c.device, volume.ReadQueue}.perform(l)
+		}
 	}
 }
 
@@ -58,6 +86,16 @@ func (a setReadAhead) perform(l *Loop) Event {
 	if err := l.Kernel.SetReadAhead(a.device, a.size); err != nil {
 		return readAheadRefused{err}
 	}
+	return nil
+}
+
+type setQueue struct {
+	device uint64
+	length int
+}
+
+func (a setQueue) perform(l *Loop) Event {
+	l.logError(l.Kernel.SetQueue(a.device, a.length), "Cannot set a connection's queue")
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/names"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
 var _ = Describe("A model's mount", func() {
@@ -53,6 +54,36 @@ var _ = Describe("A model's mount", func() {
 		s.run(5 * time.Second)
 		Expect(w.running).To(BeTrue())
 		Expect(s.news).To(ConsistOf(And(HaveField("Reason", names.ReasonReadAheadNotSet), HaveField("Problem.Cause", HaveSuffix("read-only file system")))))
+	})
+
+	It("has a queue of one while its mounter says that one file is open, and at no other time", func() {
+		s.run(3 * time.Second)
+		say := func(one bool) int {
+			w.conn.pod.state.OneFile = one
+			w.conn.pod.report()
+			s.run(time.Second)
+			return w.conn.queue
+		}
+		Expect(w.conn.queue).To(Equal(volume.ReadQueue))
+		Expect(say(true)).To(Equal(1))
+		Expect(say(false)).To(Equal(volume.ReadQueue))
+		Expect(say(true)).To(Equal(1))
+
+		s.loop.Leave()
+		Expect(w.conn.queue).To(Equal(volume.ReadQueue))
+		s.startPlugin()
+		s.run(time.Second)
+		Expect(w.conn.queue).To(Equal(1))
+
+		w.conn.pod.state.OneFile = false // No plugin hears of that.
+		s.startPlugin()
+		s.run(time.Second)
+		Expect(w.conn.queue).To(Equal(volume.ReadQueue))
+
+		Expect(say(true)).To(Equal(1))
+		w.conn.pod.endEngine("it was killed")
+		s.run(5 * time.Second)
+		Expect(w.conn.queue).To(Equal(volume.ReadQueue))
 	})
 
 	It("does not hold its last workload for the preload, and finishes that while it is kept", func() {

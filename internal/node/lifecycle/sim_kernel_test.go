@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 )
 
@@ -19,7 +21,9 @@ type simConn struct {
 	pod           *simPod
 	dead, removed bool
 	// tuned is true once its read-ahead was to be set, and preloaded once a preload has ended on it.
-	tuned, preloaded bool
+	tuned     bool
+	queue     int
+	preloaded bool
 	// uploading is true while the kernel waits for the engine to store a file that was closed at stuckSince.
 	uploading  bool
 	stuckSince time.Time
@@ -48,7 +52,7 @@ func (s *sim) conn(source handover.Source) *simConn {
 
 type simKernel struct{ *sim }
 
-func (k simKernel) Mount(source handover.Source, options MountOptions) (*os.File, uint64, error) {
+func (k simKernel) Mount(source handover.Source, _ v1alpha1.Engine, options fuse.Options) (*os.File, uint64, error) {
 	readOnly := options.ReadOnly
 	k.must(!slices.ContainsFunc(k.conns, func(c *simConn) bool { return c.source == source && !c.removed }), "a connection's name is used twice")
 	k.must(readOnly || !k.source.ReadOnly, "a read-only volume has a writable connection")

@@ -27,10 +27,17 @@ func (k simKernel) SetReadAhead(device uint64, _ int64) error {
 	return nil
 }
 
+func (k simKernel) SetQueue(device uint64, length int) error {
+	c := k.device(device)
+	k.must(c.pod != nil, "the queue is set before the engine's first answer, which undoes that")
+	c.queue = length
+	return nil
+}
+
 // give mounts a connection in a workload.
 func (s *sim) give(w *simWorkload, source handover.Source) {
 	w.conn = s.conn(source)
-	s.must(w.conn.tuned == (s.source.Attributes["cache"] != ""), "a workload gets a connection with the wrong read-ahead")
+	s.must((w.conn.tuned && w.conn.queue > 0) == (s.source.Attributes["cache"] != ""), "a workload gets a connection with the wrong read-ahead")
 }
 
 // simPreload keeps a request waiting and a file open on its connection.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mountpoint-operator/mountpoint-operator/api/v1alpha1"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/credentials"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/node/fuse"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/node/handover"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/problem"
 	"github.com/mountpoint-operator/mountpoint-operator/internal/protocol"
@@ -29,18 +30,10 @@ type World struct {
 	Apart func(work func() Event)
 }
 
-// MountOptions is what the kernel's side of a connection depends on.
-type MountOptions struct {
-	Engine   v1alpha1.Engine
-	ReadOnly bool
-	// OpenToAll has the kernel check no owner or mode.
-	OpenToAll bool
-}
-
 // Kernel is the node's mounts. Only Probe, InUse, Sweep, Stage and Commit may block.
 type Kernel interface {
 	// Mount makes a connection, and returns the descriptor for its engine and its device number.
-	Mount(source handover.Source, options MountOptions) (*os.File, uint64, error)
+	Mount(source handover.Source, engine v1alpha1.Engine, options fuse.Options) (*os.File, uint64, error)
 	// Abort ends a connection wherever it is mounted.
 	Abort(source handover.Source) error
 	// Forget drops what is kept from one connection to the next, as the last one has ended.
@@ -51,6 +44,8 @@ type Kernel interface {
 	Waiting(device uint64) (int, error)
 	// SetReadAhead is for a connection that has answered. It holds for files that are opened afterwards.
 	SetReadAhead(device uint64, size int64) error
+	// SetQueue is for such a connection too. It sets how many reads ahead the engine gets at once.
+	SetQueue(device uint64, length int) error
 	// InUse reports whether any process has a file open on the device.
 	InUse(device uint64) (bool, error)
 

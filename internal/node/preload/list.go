@@ -116,5 +116,5 @@ func open(root int, name string, kind uint32, flags int) (int, error) {
 	if stat.Mode&unix.S_IFMT != kind {
 		return -1, unix.ENOENT
 	}
-	return unix.Open(fmt.Sprint("/proc/self/fd/", place), unix.O_RDONLY|unix.O_CLOEXEC|flags, 0)
+	return unix.Open(handover.FDPath(place), unix.O_RDONLY|unix.O_CLOEXEC|flags, 0)
 }

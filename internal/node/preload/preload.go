@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -24,13 +25,10 @@ import (
 )
 
 const (
-	// streams is how many small files are read at once. The engine fetches a large one on many
-	// connections by itself, so that takes the place of largeWeight small ones.
-	streams     = 16
-	largeWeight = 4
-	largeSize   = 16 << 20
-	// gatedSize is the size above which a reader waits for its file. A smaller one takes a single request.
-	gatedSize = 1 << 20
+	// streams is how many files of a single request are read at once.
+	streams = 32
+	// cacheLag is how long the engine is given to write a file's last block, which it does after it has answered.
+	cacheLag = 10 * time.Millisecond
 	// stride is the distance between two reads. Mountpoint takes them for one stream, and caches all that lies
 	// between, if each is within what is left of its window. That is at least 576 KiB.
 	stride = 512 << 10
@@ -43,11 +41,14 @@ const (
 // Plan says what to read.
 type Plan struct {
 	Patterns volume.Patterns
-	// Capacity is how many bytes the cache holds.
+	// Capacity is how many bytes the cache holds, or 0 if it has no size.
 	Capacity int64
+	// Disk is a path on the file system that a cache of no size shares with the node.
+	Disk string
 }
 
 type run struct {
+	plan   Plan
 	root   int
 	log    logr.Logger
 	report func(v1alpha1.PreloadStatus)
@@ -67,7 +68,7 @@ func Run(ctx context.Context, dir string, plan Plan, report func(v1alpha1.Preloa
 		return v1alpha1.PreloadStatus{Phase: v1alpha1.PreloadIncomplete, Message: "the mount cannot be opened: " + cause(err)}
 	}
 	defer func() { _ = unix.Close(root) }()
-	r := &run{root: root, log: log, report: report, pace: rate.Sometimes{Interval: reportInterval}}
+	r := &run{plan: plan, root: root, log: log, report: report, pace: rate.Sometimes{Interval: reportInterval}}
 	// The first report comes after an interval too, so that no write of the status is in the way of the pod's start.
 	r.pace.Do(func() {})
 
@@ -82,12 +83,15 @@ func Run(ctx context.Context, dir string, plan Plan, report func(v1alpha1.Preloa
 		troubles = append(troubles, fmt.Sprintf("no file matches the attribute %s; write its patterns from the volume's root, with **/ for any depth", volume.AttributePreload))
 	}
 	r.status = v1alpha1.PreloadStatus{Phase: v1alpha1.PreloadLoading, TotalFiles: int64(len(files))}
-	fitting := r.fit(files, plan.Capacity)
+	fitting := r.fit(files, cmp.Or(plan.Capacity, math.MaxInt64))
 	if left := len(files) - len(fitting); left > 0 {
 		troubles = append(troubles, fmt.Sprintf("the files take %s and the cache holds %s, so %d of them were left out; enlarge the cache, or narrow the attribute %s",
 			volume.FormatBytes(r.status.TotalBytes), volume.FormatBytes(plan.Capacity), left, volume.AttributePreload))
 	}
-	r.readAll(ctx, fitting)
+	if err := r.readAll(ctx, fitting); errors.Is(err, errDiskFull) {
+		troubles = append(troubles, fmt.Sprintf("%v, so the preload stopped after %s of %s; free that disk, give the volume an ephemeral cache, or narrow the attribute %s",
+			err, volume.FormatBytes(r.status.Bytes), volume.FormatBytes(r.status.TotalBytes), volume.AttributePreload))
+	}
 	if r.failure != nil {
 		troubles = append(troubles, fmt.Sprintf("%d files could not be read: %s; see the mount pod's log", r.failures, cause(r.failure)))
 	}
@@ -110,18 +114,20 @@ func (r *run) fit(files []file, room int64) (fitting []file) {
 	return fitting
 }
 
-// readAll takes the files in order, but one that a workload opens at once.
-func (r *run) readAll(ctx context.Context, files []file) {
-	ctx, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	fetches := make([]func(), len(files))
+// readAll takes the files in order, but one that a workload opens at once. If it gives up, it returns why.
+func (r *run) readAll(ctx context.Context, files []file) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	// Each fetch returns when it has ended.
+	fetches := make([]func() time.Time, len(files))
 	for i, f := range files {
-		fetches[i] = sync.OnceFunc(func() {
+		fetches[i] = sync.OnceValue(func() time.Time {
 			if err := unlessGone(r.read(ctx, f)); err == nil {
 				r.advance(1, 0)
-			} else if ctx.Err() == nil && r.fail(f, err) >= maxFailures {
-				giveUp()
+			} else if errors.Is(err, errDiskFull) || ctx.Err() == nil && r.fail(f, err) >= maxFailures {
+				giveUp(err)
 			}
+			return time.Now()
 		})
 	}
 	var reading sync.WaitGroup
@@ -133,9 +139,7 @@ func (r *run) readAll(ctx context.Context, files []file) {
 	}
 	reading.Go(func() {
 		for i := 0; i < len(files) && err == nil; i++ {
-			if files[i].size > gatedSize {
-				err = unlessGone(gate.add(files[i].path, fetches[i]))
-			}
+			err = unlessGone(gate.add(files[i].path, func() { time.Sleep(cacheLag - time.Since(fetches[i]())) }))
 		}
 		if err != nil && ctx.Err() == nil {
 			r.log.Info("Readers do not wait for the preload, so parts of a file may be fetched twice", "cause", err.Error())
@@ -143,10 +147,7 @@ func (r *run) readAll(ctx context.Context, files []file) {
 	})
 	slots := semaphore.NewWeighted(streams)
 	for i, f := range files {
-		weight := int64(1)
-		if f.size > largeSize {
-			weight = largeWeight
-		}
+		weight := f.weight()
 		if slots.Acquire(ctx, weight) != nil {
 			break
 		}
@@ -156,6 +157,18 @@ func (r *run) readAll(ctx context.Context, files []file) {
 		})
 	}
 	reading.Wait()
+	return context.Cause(ctx)
+}
+
+// weight is how many of the streams a file takes. The engine fetches a large one on many connections by itself.
+func (f file) weight() int64 {
+	switch {
+	case f.size > 16<<20:
+		return streams / 4
+	case f.size > 1<<20:
+		return streams / 16
+	}
+	return 1
 }
 
 // read has the engine fetch one file, in order. It takes a single byte of each stride, and the last.
@@ -170,6 +183,9 @@ func (r *run) read(ctx context.Context, f file) error {
 	}
 	defer func() { _ = unix.Close(fd) }()
 	for at := int64(0); at < f.size; at += stride {
+		if r.plan.Capacity == 0 && nearlyFull(r.plan.Disk) {
+			return errDiskFull
+		}
 		step := min(stride, f.size-at)
 		if _, err := unix.Pread(fd, make([]byte, 1), at+step-1); err != nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)

@@ -44,7 +44,7 @@ func parseLogLine(text string) (line logLine, ok bool) {
 		line.span, rest = rest[:end], cutFields(rest[end+1:], line.fields)
 		rest = strings.TrimPrefix(rest, ":")
 	}
-	line.target, line.message, _ = strings.Cut(rest, ": ")
+	line.target, line.message, _ = strings.Cut(strings.TrimPrefix(rest, " "), ": ")
 	return line, true
 }
 
@@ -82,8 +82,8 @@ func endOfValue(text string) int {
 	return len(text)
 }
 
-// Read uses the log for the start, the exit, the metrics, the wording of refusals and the empty files of a
-// full volume. It never judges by it whether data is on its way.
+// Read uses the log for the start, the exit, the metrics, the number of open files, the wording of refusals
+// and the empty files of a full volume. It never judges by it whether data is on its way.
 func (m *mountpoint) Read(raw []byte) string {
 	text := string(raw)
 	line, ok := parseLogLine(text)
@@ -94,7 +94,12 @@ func (m *mountpoint) Read(raw []byte) string {
 			m.Count(protocol.Usage{})
 		}
 	case line.span == "" && line.target == metricsTarget && line.level == "INFO":
+		m.countFiles(line)
 		return m.readMetric(text, line.message)
+	case line.level == "DEBUG" && (line.target == filesTarget || line.span == "release"):
+		if m.countFiles(line); !m.Volume.Options.Has("debug") {
+			return ""
+		}
 	case line.span == "" && strings.HasSuffix(line.message, "shutting down Mountpoint"):
 		m.watchOnce.Do(func() { go m.watchWorkers() })
 	case line.span == "setattr" && line.fields["ino"] != rootInode && strings.Contains(line.message, `/") is a remote inode`):

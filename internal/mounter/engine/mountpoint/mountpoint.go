@@ -24,7 +24,7 @@ const (
 
 // Driver runs mount-s3.
 var Driver = engine.Driver{
-	New:      func(e *engine.Engine) engine.Dialect { return &mountpoint{Engine: e} },
+	New:      func(e *engine.Engine) engine.Dialect { return &mountpoint{Engine: e, files: newOpenFiles()} },
 	Versions: []string{"1.23"},
 }
 
@@ -32,12 +32,21 @@ type mountpoint struct {
 	*engine.Engine
 	watchOnce sync.Once
 	meter     engine.Meter
+	files     openFiles
 }
 
 func (m *mountpoint) Command() (args, env []string, err error) {
 	env = []string{"NO_COLOR=1"}
 	if attempts := m.Volume.MaxAttempts; attempts > 0 {
 		env = append(env, "AWS_MAX_ATTEMPTS="+strconv.Itoa(attempts))
+	}
+	if size := m.Volume.Reading.RequestSize(); size > 0 {
+		// mount-s3 puts a large answer together in several new buffers. By default glibc gives those back to
+		// the kernel each time, and faulting them in again costs a read in order a fifth of its speed.
+		env = append(env, fmt.Sprintf("GLIBC_TUNABLES=glibc.malloc.mmap_threshold=%d:glibc.malloc.trim_threshold=%d", 2*size, 4*size))
+	}
+	if filter := m.logFilter(); filter != "" {
+		env = append(env, "MOUNTPOINT_LOG="+filter)
 	}
 	return arguments(m.Config, os.Getegid()), env, nil
 }

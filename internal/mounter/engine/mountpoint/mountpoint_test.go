@@ -42,7 +42,7 @@ var _ = Describe("mount-s3's log", func() {
 		notices = nil
 		config := configOf(nil, "prefix=p")
 		config.Redact, config.Notify = strings.Clone, func(n protocol.Notice) { notices = append(notices, n) }
-		m = &mountpoint{Engine: &engine.Engine{Config: config}}
+		m = &mountpoint{Engine: &engine.Engine{Config: config}, files: newOpenFiles()}
 	})
 
 	DescribeTable("tells whether a file that a full volume has refused was closed without a write", func(call string, closed bool) {
@@ -65,6 +65,60 @@ var _ = Describe("mount-s3's log", func() {
 	It("tells of the limit on files that are open for writing", func() {
 		m.Read([]byte(stamp + ` WARN ThreadId(06) open{req=1 ino=2 pid=7 name="a"}: mountpoint_s3_fs::fuse: open failed with errno 12: any text`))
 		Expect(notices).To(ConsistOf(HaveField("Message", HaveSuffix("raise the mount pod's memory limit"))))
+	})
+
+	Context("of a volume that is read in turn", func() {
+		var told []bool
+		opened := func(kind, handle string) string {
+			// A file's name is not taken for a handle.
+			return m.Read([]byte(stamp + `DEBUG ThreadId(06) open{req=1 ino=2 pid=7 name="fh=9 "}: mountpoint_s3_fs::fs: new ` + kind + ` file handle created fh=` + handle + ` ino=2`))
+		}
+		released := func(handle string) string {
+			return m.Read([]byte(stamp + `DEBUG ThreadId(06) release{req=1 ino=2 fh=` + handle + ` pid=0}: mountpoint_s3_fs::fuse: New request`))
+		}
+		counted := func(kind, count string) {
+			m.Read([]byte(stamp + " INFO ThreadId(02) mountpoint_s3_fs::metrics: fs.current_handles[type=" + kind + "]: " + count))
+		}
+		BeforeEach(func() {
+			told = nil
+			m.Volume.Reading.InTurn, m.OneFile = true, func(one bool) { told = append(told, one) }
+		})
+
+		It("tells of one reader until no file has been open for a while", func() {
+			Expect(opened("Read", "1") + released("1") + opened("Read", "2") + released("2")).To(BeEmpty())
+			Expect(told).To(Equal([]bool{true}))
+			counted("read", "0")
+			Expect(told).To(Equal([]bool{true, false}))
+		})
+
+		It("tells at once of a second reader and of its end", func() {
+			opened("Read", "1")
+			opened("Read", "2")
+			released("1")
+			Expect(told).To(Equal([]bool{true, false, true}))
+		})
+
+		It("tells of no reader until a writer's upload has ended", func() {
+			opened("Write", "1")
+			opened("Read", "2")
+			released("1")
+			counted("read", "1")
+			Expect(told).To(BeEmpty())
+			counted("write", "0")
+			Expect(told).To(Equal([]bool{true}))
+		})
+
+		It("does not follow each of many short opens, and catches up afterwards", func() {
+			opened("Read", "1")
+			for range 1000 {
+				opened("Read", "2")
+				Expect(told[len(told)-1]).To(BeFalse())
+				released("2")
+			}
+			Expect(len(told)).To(BeNumerically("<", 200))
+			counted("read", "1")
+			Expect(told[len(told)-1]).To(BeTrue())
+		})
 	})
 
 	It("makes no notice of what programs try in passing", func() {

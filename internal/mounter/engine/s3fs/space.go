@@ -8,13 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mountpoint-operator/mountpoint-operator/internal/mounter/engine"
+	"github.com/mountpoint-operator/mountpoint-operator/internal/volume"
 )
 
-// The kubelet evicts pods once less than evictionPercent of the node's disk is free, by its strictest default.
-const (
-	evictionPercent = 15
-	leastPercent    = 2
-)
+// leastPercent is the least room worth having above the kubelet's threshold.
+const leastPercent = 2
 
 // space is the temporary directory, in which s3fs keeps a copy of what is read or written of each open file.
 type space struct {
@@ -47,8 +45,8 @@ func newSpace(config engine.Config, partSize uint64) (space, error) {
 
 // nodeFloor keeps the node clear of evictions. One that is that full already has other thresholds.
 func nodeFloor(size, free uint64) uint64 {
-	if percent := size / 100; free >= (evictionPercent+leastPercent)*percent {
-		return evictionPercent * percent
+	if percent := size / 100; free >= (volume.EvictionPercent+leastPercent)*percent {
+		return volume.EvictionPercent * percent
 	}
 	return free / 2
 }
