@@ -2,6 +2,7 @@ package nodeprotection_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -86,10 +87,18 @@ var _ = Describe("Node protection", func() {
 		})
 	})
 
-	It("taints a node whose plugin goes, lifts the taint when it is back, and reports both", func() {
+	It("taints a node whose plugin goes, lifts the taint when it is back, and reports both", func(ctx SpecContext) {
 		sick := sim.Node("sick")
 		k8s.StartPlugin("sick")
 		k8s.StartPlugin("well")
+		// The event names the first cause that the controller sees.
+		Eventually(func(g Gomega) {
+			var pods corev1.PodList
+			var registered storagev1.CSINodeList
+			g.Expect(errors.Join(controller.Cache.List(ctx, &pods), controller.Cache.List(ctx, &registered))).To(Succeed())
+			g.Expect(pods.Items).To(And(HaveLen(2), HaveEach(HaveField("Status.Phase", corev1.PodRunning))))
+			g.Expect(registered.Items).To(HaveLen(2))
+		}).Should(Succeed())
 		k8s.Add(sick, sim.Node("well"))
 		k8s.Remove(sim.CSINode("sick"))
 		Eventually(nodesWith(ourTaint)).Should(ConsistOf("sick"))

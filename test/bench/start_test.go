@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"runtime"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ var _ = Describe("Pod start", anyDriver, func() {
 		base := recordMedian("Pod start, no volume, "+node, plain, "s")
 		record("Time that a first mount adds, "+node, recordMedian("Pod start, first mount, "+node, first, "s")-base, "s", "")
 		record("Time that a shared mount adds, "+node, recordMedian("Pod start, shared mount, "+node, second, "s")-base, "s", "")
+		// A pod that misses one of the kubelet's looks waits for the next. The median can hide that, and the mean cannot.
+		record("Mean time that a first mount adds, "+node, mean(first)-mean(plain), "s", fmt.Sprintf("at most %.2f s", slices.Max(first)-base))
 		GinkgoWriter.Printf("no volume: %.2f\nfirst mount: %.2f\nshared mount: %.2f\n", plain, first, second)
 	},
 		EntryDescription("on %[1]s"),
@@ -52,6 +55,7 @@ var _ = Describe("Pod start", anyDriver, func() {
 			}
 			waitForRest(idle)
 			times = append(times, secondsToFirstRead(pods...))
+			GinkgoWriter.Printf("all had read after %.1f s\n", times[len(times)-1])
 			f.Delete(objects...)
 		}
 		recordMedian(fmt.Sprintf("%d pods with new volumes, until all have read", burst), times, "s")

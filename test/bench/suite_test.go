@@ -57,6 +57,13 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
+func mean(values []float64) (sum float64) {
+	for _, value := range values {
+		sum += value
+	}
+	return sum / float64(len(values))
+}
+
 // samples returns how often to measure: SAMPLES if that is set, else usual.
 func samples(usual int) int { return numberFromEnv("SAMPLES", usual) }
 

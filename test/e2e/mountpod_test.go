@@ -122,6 +122,24 @@ var _ = Describe("Spares", func() {
 		Expect(spareOn(f.Node2).UID).To(Equal(spare.UID))
 	})
 
+	It("are replaced when a taken one is deleted before it has left its DaemonSet", func() {
+		taken := spareOn(f.Node1)
+		f.Update(taken, func() { taken.Finalizers = []string{"example.com/hold"} })
+		DeferCleanup(func() { f.Update(taken, func() { taken.Finalizers = nil }) })
+		pod := f.BuildPod("waiting", framework.Mount(f.NewVolume()), framework.OnNode(f.Node1))
+		// The pod never starts, so the spare stays in its DaemonSet for as long as it can.
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "absent", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "absent"}}})
+		pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "absent", MountPath: "/absent"})
+		f.Create(pod)
+		Expect(f.MountOf(pod).Spec.MountPod.UID).To(Equal(taken.UID))
+		f.Kubectl("delete", "pod", "--namespace", taken.Namespace, taken.Name, "--wait=false")
+		Expect(spareOn(f.Node1).UID).NotTo(Equal(taken.UID))
+		Eventually(func() ([]metav1.OwnerReference, error) {
+			err := f.Refresh(taken)
+			return taken.OwnerReferences, err
+		}).Should(HaveExactElements(HaveField("Kind", "Node")), "a drain refuses a pod without an owner")
+	})
+
 	It("are replaced in an upgrade, which taints no node and leaves a claimed one serving", func() {
 		volume := f.NewVolume()
 		old := f.StartPod("old", framework.Mount(volume), framework.OnNode(f.Node1))

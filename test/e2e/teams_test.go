@@ -74,7 +74,8 @@ var _ = Describe("The guide in docs/teams.md", func() {
 		more.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("1Mi")
 		f.Create(more)
 		filler := f.StartPod("filler", framework.Shell(provisioningIdle), framework.MountClaim(more.Name), framework.InNamespace(b))
-		f.Sh(filler, "dd if=/dev/zero of=/data/large bs=1M count=2 conv=fsync")
+		// s3fs would stop one file that is larger than the claim.
+		f.Sh(filler, "for file in a b; do dd if=/dev/zero of=/data/$file bs=768k count=1 conv=fsync || exit; done")
 		Eventually(f.Sh).WithArguments(filler, "echo text | dd of=/data/small conv=fsync 2>/dev/null || echo refused").Should(ContainSubstring("refused"))
 		f.WaitForEvent(more, "VolumeFull")
 

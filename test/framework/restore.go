@@ -66,7 +66,22 @@ func (f *Framework) restore() error {
 	if err := f.removeVolumes(); err != nil {
 		return err
 	}
-	return errors.Join(f.MarkLossesSeen(), f.noMounts(), f.Ready())
+	if err := errors.Join(f.MarkLossesSeen(), f.noMounts(), f.Ready()); err != nil {
+		return err
+	}
+	return f.restoreSpares()
+}
+
+// restoreSpares replaces those that have restarted, as one does whose kubelet is killed while it starts.
+// The next spec would find that restart on its mount pod.
+func (f *Framework) restoreSpares() error {
+	spares, err := f.ComponentPods(names.ComponentMounter)
+	for _, spare := range spares {
+		if restartsOf(&spare) > 0 {
+			return restored("a spare", f.deleteIfThere(&spare))
+		}
+	}
+	return err
 }
 
 // MarkLossesSeen lets the S3Mounts go that stay only to report a loss.

@@ -75,11 +75,14 @@ func IsReady(pod *corev1.Pod) bool {
 // Restarts refreshes a pod and returns the sum of its containers' restart counts.
 func (f *Framework) Restarts(pod *corev1.Pod) (int, error) {
 	err := f.Refresh(pod)
-	restarts := 0
+	return restartsOf(pod), err
+}
+
+func restartsOf(pod *corev1.Pod) (restarts int) {
 	for _, status := range pod.Status.ContainerStatuses {
 		restarts += int(status.RestartCount)
 	}
-	return restarts, err
+	return restarts
 }
 
 // Sh runs a shell script, which must succeed, in a pod's first container and returns its output.
